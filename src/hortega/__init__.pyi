@@ -1,0 +1,34 @@
+from .core.errors import AnalysisError as AnalysisError
+from .core.errors import DataError as DataError
+from .core.errors import HortegaError as HortegaError
+from .core.errors import HortegaWarning as HortegaWarning
+from .core.errors import InputError as InputError
+from .core.errors import ModelError as ModelError
+from .core.errors import SimulationError as SimulationError
+from .data.observations import Observations as Observations
+from .data.reading import read_data as read_data
+from .decision.comparison import Comparison as Comparison
+from .decision.comparison import compare as compare
+from .decision.planning import Design as Design
+from .decision.planning import design as design
+from .discovery.ensemble import ensemble_sindy as ensemble_sindy
+from .discovery.network import dbn as dbn
+from .discovery.search import discover as discover
+from .discovery.sparse import sindy as sindy
+from .engine.simulation import Run as Run
+from .engine.simulation import simulate as simulate
+from .inference.calibration import calibrate as calibrate
+from .inference.fit import Fit as Fit
+from .inference.fit import load as load
+from .inference.identifiability import identify as identify
+from .inference.optimisation import optimise as optimise
+from .interop.files import read_model as read_model
+from .interop.petab_import import read_petab as read_petab
+from .model.model import Model as Model
+from .model.parser import parse_model as parse_model
+from .prediction.forecasting import Forecast as Forecast
+from .prediction.forecasting import forecast as forecast
+from .sensitivity.indices import sobol as sobol
+from .workflow.analysis import run as run
+
+__version__: str

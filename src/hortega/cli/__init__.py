@@ -1,0 +1,1 @@
+"""The command line, which only translates to library calls."""

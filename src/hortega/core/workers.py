@@ -1,0 +1,104 @@
+"""One way to spread jobs, over threads or over a Dask cluster."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from hortega.core.arrays import as_count
+
+if TYPE_CHECKING:
+    from dask.distributed import Client
+
+Workers: TypeAlias = "int | Client | None"
+Job = TypeVar("Job")
+Outcome = TypeVar("Outcome")
+
+MOST_THREADS = 1024
+
+_thread = threading.local()
+
+
+def is_cluster(workers: Workers) -> bool:
+    """Whether jobs will run in other processes, which share no memory with this one."""
+    return hasattr(workers, "submit")
+
+
+def count_workers(workers: Workers) -> int:
+    """How many jobs can run at once. By default that is every core, or one inside a job."""
+    if workers is None:
+        if hasattr(_thread, "abandoned"):
+            return 1
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else _cores()
+    if is_cluster(workers):
+        client: Any = workers
+        return max(1, sum(client.nthreads().values()))
+    return as_count(workers, "workers", most=MOST_THREADS)
+
+
+def checkpoint() -> None:
+    """Stop a job whose caller has gone, after Ctrl-C or an error. Call it in long loops."""
+    abandoned = getattr(_thread, "abandoned", None)
+    if abandoned is not None and abandoned.is_set():
+        raise KeyboardInterrupt
+
+
+def spread(
+    work: Callable[[Job], Outcome], jobs: Iterable[Job], workers: Workers = None
+) -> Iterator[Outcome]:
+    """Yield `work(job)` for each job, in order, with only a few jobs in flight at a time.
+
+    `work` and the jobs must pickle, and each job must carry its own random seed. Cut jobs by
+    the size of the problem, never by the number of workers, so that results do not depend on it.
+    """
+    count = count_workers(workers)
+    if is_cluster(workers):
+        client: Any = workers
+        yield from _in_order(lambda job: client.submit(_run, work, job, pure=False), jobs, count)
+    elif count == 1:
+        yield from (_run(work, job, getattr(_thread, "abandoned", None)) for job in jobs)
+    else:
+        from concurrent.futures import ThreadPoolExecutor
+
+        abandoned = threading.Event()
+        # A pool of its own for each call survives a fork, and cannot deadlock when calls nest.
+        with ThreadPoolExecutor(count) as pool:
+            try:
+                yield from _in_order(
+                    lambda job: pool.submit(_run, work, job, abandoned), jobs, count
+                )
+            finally:
+                abandoned.set()
+
+
+def _cores() -> int:
+    return os.cpu_count() or 1
+
+
+def _in_order(submit: Callable[[Job], Any], jobs: Iterable[Job], count: int) -> Iterator[Any]:
+    flying: deque[Any] = deque()
+    try:
+        for job in jobs:
+            flying.append(submit(job))
+            if len(flying) > 2 * count:
+                yield flying.popleft().result()
+        while flying:
+            yield flying.popleft().result()
+    finally:
+        for future in flying:
+            future.cancel()
+
+
+def _run(
+    work: Callable[[Job], Outcome], job: Job, abandoned: threading.Event | None = None
+) -> Outcome:
+    outer = dict(vars(_thread))
+    _thread.abandoned = abandoned
+    try:
+        return work(job)
+    finally:
+        vars(_thread).clear()
+        vars(_thread).update(outer)

@@ -1,0 +1,1 @@
+"""Which model to believe, and what to measure next."""

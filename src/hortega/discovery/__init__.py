@@ -1,0 +1,1 @@
+"""Equations found from data."""

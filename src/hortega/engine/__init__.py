@@ -1,0 +1,1 @@
+"""Vector kernels that solve one model for many parameter sets at once."""

@@ -1,0 +1,1 @@
+"""SBML and PEtab, in and out."""

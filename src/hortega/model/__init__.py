@@ -1,0 +1,1 @@
+"""The model language, and the model that it describes."""

@@ -1,0 +1,1 @@
+"""Forecasts, and the quantities and scenarios drawn from them."""
