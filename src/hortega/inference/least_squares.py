@@ -1,0 +1,195 @@
+"""Levenberg-Marquardt for many independent problems that advance together.
+
+Each round evaluates all unfinished problems in one call, which is what a batch engine wants.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hortega.core.arrays import Booleans, Floats, Integers
+from hortega.core.workers import checkpoint
+
+Function = Callable[[Floats, Integers], Floats]
+"""Takes points (k, parameter) and the problem that each belongs to (k,), which may repeat."""
+
+Linearisation = Callable[[Floats, Integers], tuple[Floats, Floats]]
+"""Gives the gradient (k, parameter) and a semidefinite curvature (k, parameter, parameter)."""
+
+# Each round tries these multiples of a problem's damping at once. That costs less than a
+# Jacobian, and saves most of the rounds that rejected or timid steps would take.
+LADDER = np.array([0.03, 1.0, 30.0])
+LEAST_DAMPING, MOST_DAMPING = 1e-12, 1e12
+
+
+@dataclass(frozen=True)
+class Minima:
+    """Where each problem ended.
+
+    Attributes:
+        points: (problem, parameter).
+        costs: The cost there; infinite for a problem that could not be evaluated at its start.
+        curvatures: The curvature (JᵀJ) at the last point that was linearised.
+        converged: Whether it stopped because no step could lower the cost by the tolerance.
+        rounds: How many rounds it took.
+    """
+
+    points: Floats
+    costs: Floats
+    curvatures: Floats
+    converged: Booleans
+    rounds: Integers
+
+
+def least_squares(
+    residuals: Function,
+    starts: Floats,
+    *,
+    jacobian: Callable[[Floats, Integers], tuple[Floats, Floats]] | None = None,
+    free: ArrayLike = True,
+    lower: ArrayLike = -np.inf,
+    upper: ArrayLike = np.inf,
+    step: float = 1e-6,
+    rounds: int = 100,
+    tolerance: float = 1e-8,
+    absolute: float = 0.0,
+) -> Minima:
+    """Minimise half the sum of squared residuals, from each row of `starts`.
+
+    Args:
+        residuals: Gives (k, residual), with NaN where a point cannot be evaluated.
+        jacobian: Gives the residuals and their slopes (k, parameter, residual). Without it,
+            slopes are forward differences of `step` times max(|x|, 1) in the free parameters.
+
+    The other arguments are those of `minimise`.
+    """
+    movable = np.broadcast_to(np.asarray(free, dtype=bool), starts.shape)
+
+    def cost(points: Floats, which: Integers) -> Floats:
+        values = residuals(points, which)
+        return np.asarray(0.5 * np.einsum("kr,kr->k", values, values))
+
+    def linearise(points: Floats, which: Integers) -> tuple[Floats, Floats]:
+        if jacobian is None:
+            steps = step * np.maximum(np.abs(points), 1.0)
+            steps *= np.where(points + steps > np.broadcast_to(upper, starts.shape)[which], -1, 1)
+            values, slopes = differences(residuals, points, which, steps * movable[which])
+        else:
+            values, slopes = jacobian(points, which)
+        return (slopes @ values[..., None])[..., 0], slopes @ slopes.swapaxes(1, 2)
+
+    limits = {"free": movable, "lower": lower, "upper": upper}
+    return minimise(
+        cost, linearise, starts, **limits, rounds=rounds, tolerance=tolerance, absolute=absolute
+    )
+
+
+def differences(
+    function: Function, points: Floats, which: Integers, steps: Floats
+) -> tuple[Floats, Floats]:
+    """Values (k, value) and forward slopes (k, parameter, value), skipping steps of zero."""
+    rows, columns = np.nonzero(steps)
+    moved = points[rows]
+    moved[np.arange(len(rows)), columns] += steps[rows, columns]
+    found = function(np.concatenate([points, moved]), np.concatenate([which, which[rows]]))
+    values = found[: len(points)]
+    slopes = np.zeros((*points.shape, values.shape[1]))
+    slopes[rows, columns] = (found[len(points) :] - values[rows]) / steps[rows, columns, None]
+    return values, slopes
+
+
+def minimise(
+    cost: Function,
+    linearise: Linearisation,
+    starts: Floats,
+    *,
+    free: ArrayLike = True,
+    lower: ArrayLike = -np.inf,
+    upper: ArrayLike = np.inf,
+    rounds: int = 100,
+    tolerance: float = 1e-8,
+    absolute: float = 0.0,
+    scaled: bool = True,
+    longest: float = np.inf,
+) -> Minima:
+    """Minimise any cost that has a Gauss-Newton curvature, from each row of `starts`.
+
+    Args:
+        free, lower, upper: Which parameters move, and within what; broadcast against `starts`.
+        tolerance, absolute: A problem ends when a round gains less than
+            `tolerance * |cost| + absolute`, and the local model promises no more than that.
+        scaled: Damp each parameter by its own curvature, which makes the steps independent of
+            units. Turn it off when the parameters already share a natural scale.
+        longest: The most that a step may change any one parameter.
+    """
+    count, size = starts.shape
+    movable = np.broadcast_to(np.asarray(free, dtype=bool), starts.shape)
+    low, high = (np.broadcast_to(np.asarray(x, dtype=float), starts.shape) for x in (lower, upper))
+    points = np.clip(starts, low, high)
+    gradients, curvatures = np.zeros((count, size)), np.zeros((count, size, size))
+    weights = np.zeros((count, size))
+    damping = np.full(count, 1e-2)
+    converged, taken = np.zeros(count, dtype=bool), np.zeros(count, dtype=np.int64)
+    with np.errstate(all="ignore"):
+        costs = _or_infinite(cost(points, np.arange(count)))
+        active = moved = np.flatnonzero(np.isfinite(costs))
+        for _ in range(rounds):
+            checkpoint()
+            if moved.size:
+                gradients[moved], curvatures[moved] = linearise(points[moved], moved)
+                usable = np.isfinite(curvatures[active].sum(axis=(1, 2)) + gradients[active].sum(1))
+                active = active[usable]
+            if not active.size:
+                break
+            here, gradient, curvature = points[active], gradients[active], curvatures[active]
+            pressed = np.where(gradient > 0, here <= low[active], here >= high[active])
+            moving = movable[active] & ~pressed
+            diagonal = np.einsum("kii->ki", curvature) * moving
+            if scaled:
+                # Remembering past curvature stops a fading parameter from running away (Moré 1978).
+                weights[active] = np.maximum(0.5 * weights[active], diagonal)
+            else:
+                weights[active] = diagonal.max(axis=1, keepdims=True, initial=0.0)
+            tried = damping[active, None] * LADDER
+            steps, promise = _steps(gradient, curvature, weights[active], moving, tried)
+            steps /= np.maximum(np.abs(steps).max(2, keepdims=True, initial=0.0) / longest, 1.0)
+            trials = np.clip(here[:, None] + steps, low[active, None], high[active, None])
+            found = cost(trials.reshape(tried.size, size), np.repeat(active, len(LADDER)))
+            found = _or_infinite(found).reshape(tried.shape)
+            best = np.arange(len(active)), found.argmin(axis=1)
+            gain = costs[active] - found[best]
+            better = gain > 0
+            points[active[better]] = trials[best][better]
+            costs[active[better]] = found[best][better]
+            damping[active] = np.maximum(
+                np.where(better, tried[best] / 3, tried[:, -1] * 100), LEAST_DAMPING
+            )
+            taken[active] += 1
+            enough = tolerance * np.abs(costs[active]) + absolute
+            # A small gain under heavy damping says little, until easing the damping stops helping.
+            easing = better & (best[1] == 0) & (tried[:, 0] > LEAST_DAMPING)
+            easing &= promise[:, 0] > 1.5 * promise[:, 1]
+            done = (gain <= enough) & (promise[:, 0] <= enough) & ~easing
+            done |= damping[active] > MOST_DAMPING
+            converged[active[done]] = True
+            active, moved = active[~done], active[~done & better]
+    return Minima(points, costs, curvatures, converged, taken)
+
+
+def _steps(
+    gradient: Floats, curvature: Floats, weights: Floats, moving: Booleans, damping: Floats
+) -> tuple[Floats, Floats]:
+    """The step for each damping (k, damping, parameter), and the gain that each promises."""
+    units = np.where(moving & (weights > 1e-300), 1 / np.sqrt(weights), 0.0)
+    pull = (gradient * units)[:, None, :, None]
+    matrix = (curvature * units[:, :, None] * units[:, None, :])[:, None]
+    damped = matrix + damping[:, :, None, None] * np.eye(gradient.shape[1])
+    steps = -np.linalg.solve(damped, pull)
+    promise = -(steps * (pull + 0.5 * matrix @ steps)).sum(axis=(2, 3))
+    return steps[..., 0] * units[:, None], promise
+
+
+def _or_infinite(costs: Floats) -> Floats:
+    return np.where(np.isfinite(costs), costs, np.inf)

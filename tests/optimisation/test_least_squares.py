@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import optimize
+
+from hortega.inference.least_squares import least_squares
+
+TIMES = np.linspace(0, 4, 12)
+
+
+def rosenbrock(points, which):
+    return np.column_stack([10 * (points[:, 1] - points[:, 0] ** 2), 1 - points[:, 0]])
+
+
+def test_every_start_finds_the_end_of_rosenbrocks_valley():
+    minima = least_squares(rosenbrock, np.random.default_rng(0).uniform(-3, 3, (50, 2)))
+    assert minima.converged.all()
+    np.testing.assert_allclose(minima.points, 1, atol=1e-6)
+
+
+@pytest.mark.parametrize("unit", [1.0, 1e8])
+def test_each_problem_is_fitted_to_its_own_data_as_scipy_fits_it(unit):
+    rng = np.random.default_rng(1)
+    data = unit * (3 * np.exp(-rng.uniform(0.3, 2, (8, 1)) * TIMES) + rng.normal(0, 0.1, (8, 12)))
+
+    def residuals(points, which):
+        return points[:, :1] * np.exp(-points[:, 1:] * TIMES) - data[which]
+
+    minima = least_squares(residuals, np.tile([unit, 1.0], (8, 1)), tolerance=1e-12)
+    for found, values in zip(minima.points, data, strict=True):
+        truth, _ = optimize.curve_fit(lambda t, a, k: a * np.exp(-k * t), TIMES, values / unit)
+        np.testing.assert_allclose(found / [unit, 1], truth, rtol=1e-4)
+
+
+@given(st.integers(0, 10_000))
+def test_bounds_and_held_parameters_give_the_constrained_linear_solution(seed):
+    rng = np.random.default_rng(seed)
+    matrix, target = rng.normal(size=(9, 4)), 3 * rng.normal(size=9)
+    minima = least_squares(
+        lambda points, which: points @ matrix.T - target,
+        np.array([[0.0, 0.0, 0.0, 0.3]]),
+        free=[True, True, True, False],
+        lower=-0.5,
+        upper=0.5,
+        tolerance=1e-13,
+    )
+    truth = optimize.lsq_linear(matrix[:, :3], target - 0.3 * matrix[:, 3], (-0.5, 0.5), "bvls")
+    np.testing.assert_allclose(minima.points[0], [*truth.x, 0.3], atol=1e-4)
+
+
+def test_a_start_that_cannot_be_evaluated_is_marked_and_harms_no_other():
+    minima = least_squares(lambda points, which: np.log(points) + 3, np.array([[-1.0], [50.0]]))
+    assert minima.costs[0] == np.inf
+    assert minima.converged.tolist() == [False, True]
+    assert minima.points[1, 0] == pytest.approx(np.exp(-3))
+
+
+def test_running_out_of_rounds_is_not_convergence():
+    assert not least_squares(rosenbrock, np.array([[-1.2, 1.0]]), rounds=2).converged[0]
