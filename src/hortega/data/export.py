@@ -1,0 +1,51 @@
+"""Writing tables as CSV in which text stays text when a spreadsheet opens it."""
+
+import re
+from typing import Any
+
+import pandas as pd
+
+from hortega.core.storage import PathLike, write_text
+
+# A spreadsheet runs a cell that starts with one of these signs, unless an apostrophe comes first.
+# Text that already has such apostrophes gets one more, so that reading can always take one off.
+_FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
+
+
+def csv_text(table: pd.DataFrame) -> str:
+    """The table as CSV, with every digit of its numbers. Named levels of the index are columns."""
+    if named := [name for name in table.index.names if name is not None]:
+        table = table.reset_index(named, allow_duplicates=True)
+    safe = table.set_axis(range(table.shape[1]), axis="columns")
+    for place, column in list(safe.items()):
+        if column.dtype.kind == "O":
+            changes = {
+                text: protect(text)
+                for text in column.astype(object).tolist()
+                if isinstance(text, str) and _FORMULA.match(text)
+            }
+            if changes:
+                safe[place] = column.astype(object).replace(changes)
+    header = [protect(_joined(name)) for name in table.columns]
+    return safe.to_csv(index=False, header=header, lineterminator="\n")
+
+
+def write_csv(table: pd.DataFrame, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write `csv_text` atomically."""
+    text = csv_text(table)
+    # Excel takes a file for UTF-8 only if it starts with a byte-order mark.
+    write_text(path, text if text.isascii() else "\ufeff" + text, overwrite=overwrite)
+
+
+def protect(text: str) -> str:
+    """`text` in a form that a spreadsheet shows and never runs."""
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def unprotect(text: str) -> str:
+    """The text that `protect` was given."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def _joined(name: Any) -> str:
+    return " ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name)
