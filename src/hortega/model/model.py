@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 from sympy import Expr
 
+from hortega.core.errors import InputError, require_known
+from hortega.core.storage import PathLike, write_text
 from hortega.model.functions import names_in
+from hortega.model.priors import Prior, wide_prior
 
 if TYPE_CHECKING:
     from hortega.model.noise import Noise
-    from hortega.model.priors import Prior
+
+MAX_STATES = 1000
+MAX_CONDITIONS = 5000
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,12 @@ class At:
     assignments: Mapping[str, Expr]
     period: Expr | None = None
     until: Expr | None = None
+
+    @property
+    def expressions(self) -> list[Expr]:
+        """Every expression in the event."""
+        timing = [x for x in (self.time, self.period, self.until) if x is not None]
+        return [*timing, *self.assignments.values()]
 
 
 @dataclass(frozen=True)
@@ -45,6 +58,12 @@ class When:
     persistent: bool = True
     early_values: bool = False
     at_start: bool = True
+
+    @property
+    def expressions(self) -> list[Expr]:
+        """Every expression in the event."""
+        timing = [x for x in (self.trigger, self.priority) if x is not None]
+        return [*timing, *self.assignments.values()]
 
 
 @dataclass(frozen=True)
@@ -70,7 +89,7 @@ class RandomEffect:
         return f"{self.parameter}_sd_{self.label}"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Model:
     """A dynamic model. Make one with `parse_model` or `read_model`; `str` gives its text.
 
@@ -78,7 +97,7 @@ class Model:
         equations: For each state its rate of change or, in discrete time, its next value.
         starts: Each state's value at the start. It may mention other states, for their starts.
         expressions: Named expressions, in any order.
-        parameters: The nominal value of every parameter.
+        parameters: The nominal value of every parameter; NaN if only conditions give it one.
         priors: The priors of the estimated parameters.
         observations: The noise about each data variable's prediction.
         events: Doses, interventions and triggered events, in the order written.
@@ -141,6 +160,83 @@ class Model:
             if name in self.expressions:
                 waiting |= names_in(self.expressions[name]) - found
         return found
+
+    @property
+    def dynamic_parameters(self) -> tuple[str, ...]:
+        """The parameters that can change a trajectory, in any condition."""
+        roots = [*self.equations.values(), *self.starts.values()]
+        for event in self.events:
+            roots += event.expressions
+        return self._parameters_behind(roots, with_starts=True)
+
+    def _parameters_behind(self, roots: list[Expr], *, with_starts: bool) -> tuple[str, ...]:
+        used = self.reach(*roots)
+        for label, changes in self.conditions.items():
+            if changes.expressions or changes.starts:
+                starts = changes.starts.values() if with_starts else ()
+                used |= self.under(label).reach(*roots, *starts)
+        return tuple(name for name in self.parameters if name in used)
+
+    def with_lines(self, text: str) -> Model:
+        """The model with more statements. Each replaces any that it contradicts; events add up."""
+        from hortega.model.parser import extend_model
+
+        return extend_model(self, text)
+
+    def with_values(self, values: Mapping[str, float]) -> Model:
+        """The model with other nominal values. Its priors stay as they are."""
+        parameters = dict(self.parameters)
+        for name, value in values.items():
+            if name not in parameters:
+                require_known(name, parameters, "parameter")
+            try:
+                parameters[name] = float(value)
+            except (TypeError, ValueError):
+                parameters[name] = math.nan
+            if not math.isfinite(parameters[name]):
+                raise InputError(f"The value of '{name}' must be a finite number, not {value!r}.")
+        return replace(self, parameters=parameters)
+
+    def estimating(self, names: Iterable[str]) -> Model:
+        """The model with only these parameters estimated, under wide priors if they have none.
+
+        The priors of the noise and of the spread of random effects are kept.
+        """
+        chosen = [names] if isinstance(names, str) else list(names)
+        for name in chosen:
+            require_known(name, self.parameters, "parameter")
+        predictions = [noise.prediction for noise in self.observations.values()]
+        noise = [x for noise in self.observations.values() for x in noise.arguments.values()]
+        noise += self.process_noise.values()
+        kept = {effect.spread for effect in self.random_effects}
+        kept.update(self._parameters_behind(noise, with_starts=False))
+        kept -= {*self.dynamic_parameters, *self._parameters_behind(predictions, with_starts=False)}
+        kept.update(chosen)
+
+        def priors(part: Model | Condition) -> dict[str, Prior]:
+            return {
+                name: part.priors[name] if name in part.priors else wide_prior(value)
+                for name, value in part.parameters.items()
+                if (name in kept and name in part.priors)
+                or (name in chosen and math.isfinite(value))
+            }
+
+        return replace(
+            self,
+            priors=priors(self),
+            conditions={k: replace(c, priors=priors(c)) for k, c in self.conditions.items()},
+            differing=tuple(name for name in self.differing if name in kept),
+        )
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the model's text, which `read_model` reads."""
+        write_text(path, str(self), overwrite=overwrite)
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return f'<pre class="tex2jax_ignore mathjax_ignore">{escape(str(self))}</pre>'
 
     def __str__(self) -> str:
         from hortega.model.printer import model_text

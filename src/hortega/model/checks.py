@@ -1,0 +1,209 @@
+"""What can be wrong with statements that are each well formed."""
+
+from collections.abc import Iterator, Mapping
+from graphlib import CycleError, TopologicalSorter
+
+from sympy import Expr
+
+from hortega.core.errors import suggest
+from hortega.model.expressions import FUNCTIONS
+from hortega.model.functions import TIME, names_in
+from hortega.model.model import MAX_CONDITIONS, At, Model
+from hortega.model.printer import name_text
+from hortega.model.statements import Statement
+from hortega.model.tokens import Problem
+
+_HINTS = {
+    "e": " For a power of e, write exp(...).",
+    "time": " Time is called t.",
+    "inf": " Infinity is written inf().",
+}
+
+
+def check_statements(
+    statements: list[Statement], model: Model, doubtful: set[str]
+) -> Iterator[Problem]:
+    """The problems of a model. `doubtful` names may be defined by lines that could not be read."""
+    roles = dict.fromkeys(model.parameters, "a parameter")
+    roles |= dict.fromkeys(model.expressions, "a named expression")
+    roles |= dict.fromkeys(model.equations, "a state")
+    # The first mention of an unknown name as the size of some noise makes it a parameter.
+    scales = [noise.scale for noise in model.observations.values() if noise.scale is not None]
+    implied = names_in(*scales) - roles.keys()
+    yield from _repeats(statements)
+    yield from _undefined(statements, roles, doubtful, implied)
+    yield from _subjects(statements, model, roles, doubtful | implied)
+    yield from _events(statements, model, roles, doubtful)
+    yield from _cycles(statements, model)
+
+
+def _repeats(statements: list[Statement]) -> Iterator[Problem]:
+    seen: dict[tuple[object, ...], Statement] = {}
+    for statement in statements:
+        first = seen.setdefault(statement.key, statement)
+        if first is statement or statement.kind in ("event", "infusion"):
+            continue
+        name = f"'{statement.name}'"
+        what = {
+            "definition": f"{name} is defined",
+            "start": f"The start of {name} is given",
+            "prior": f"The prior of {name} is given",
+            "observe": f"{name} is observed",
+        }.get(str(statement.key[0]), "This is said")
+        hint = ""
+        if {first.kind, statement.kind} in ({"rate", "value"}, {"step", "value"}):
+            hint = f" A start is written {name_text(statement.name)}(0) = ..."
+        yield Problem(statement.token, f"{what} twice: also on line {first.token.line}.{hint}")
+
+
+def _undefined(
+    statements: list[Statement], roles: Mapping[str, str], doubtful: set[str], implied: set[str]
+) -> Iterator[Problem]:
+    reported = set(doubtful)
+    lists = {id(statement.mentions): statement for statement in statements}
+    for statement in lists.values():
+        allowed: set[str] = set()
+        if statement.kind == "observe":
+            allowed = implied - names_in(statement.value.prediction)
+        for token, timed in statement.mentions:
+            name = token.text
+            if timed and roles.get(name) == "a parameter":
+                message = f"{token} is a parameter, which does not take a time."
+                yield Problem(token, f"{message} To multiply, write {name_text(name)}*t.")
+            if name in roles or name in reported or name in allowed:
+                continue
+            reported.add(name)
+            hint = f" It is a function: write {name}(...)." if name in FUNCTIONS else ""
+            hint = _closest(name, roles) or _HINTS.get(name) or hint
+            define = f" Give it a value or a prior, as in {name_text(name)} = 1."
+            yield Problem(token, f"{token} is not defined.{hint or define}")
+
+
+def _closest(name: str, known: Mapping[str, object]) -> str:
+    hint = suggest(name[:60], (other for other in known if len(other) <= 60))
+    return hint if "Did you mean" in hint else ""
+
+
+def _subjects(
+    statements: list[Statement], model: Model, roles: Mapping[str, str], excused: set[str]
+) -> Iterator[Problem]:
+    """Check that each statement is about the kind of name that it needs."""
+    used = {mention.token.text for statement in statements for mention in statement.mentions}
+    used |= {effect.spread for effect in model.random_effects}
+    used |= {s.name for s in statements if s.condition is None}
+    labels = list(model.conditions)
+    for s in statements:
+        role, name, written = roles.get(s.name), f"'{s.name}'", name_text(s.name)
+        if s.kind in ("rate", "step") and s.name not in model.starts and s.name not in excused:
+            yield Problem(s.token, f"The state {name} has no start. Add {written}(0) = ...")
+        if s.kind == "rate" and model.discrete:
+            yield Problem(s.token, "A model cannot mix rates of change with steps such as x[t+1].")
+        if s.of_start is not None:
+            if role != "a state" and s.name not in excused:
+                hint = _closest(s.name, model.equations) or f" Add {written}' = ..."
+                yield Problem(s.token, f"{name} has a start, but is not a state.{hint}")
+            elif s.of_start not in (0, model.start_time):
+                hint = f"Add 'start at t = {s.of_start:g}', or write {written}(0)."
+                yield Problem(s.token, f"The model starts at t = {model.start_time:g}. {hint}")
+            elif s.kind != "start" and role == "a state":
+                hint = "Say this of one of its parameters."
+                yield Problem(s.token, f"The start of {name} is an expression. {hint}")
+        elif s.kind in ("prior", "varies", "differs") and role not in (None, "a parameter"):
+            if s.kind == "prior" and s.condition is not None and role != "a state":
+                continue
+            hint = "Only a parameter can have a prior, vary or differ."
+            if role == "a state":
+                hint += f" For its start, write {written}(0)."
+            if s.kind == "prior":
+                hint += f" For its noise, write 'observe {written} ~ ...'."
+            yield Problem(s.token, f"{name} is {role}. {hint}")
+        elif s.kind in ("varies", "differs") and role is None and s.name not in excused:
+            yield Problem(s.token, f"{name} is not defined.{_closest(s.name, model.parameters)}")
+        elif s.condition is not None and role == "a state":
+            hint = f"For its start in one condition, write {written}(0)[{s.condition}]."
+            yield Problem(s.token, f"{name} is a state. {hint}")
+        elif s.condition is not None and s.name not in used and s.name not in excused:
+            others = {other: None for other in roles if other in used}
+            yield Problem(s.token, f"Nothing in the model uses {name}.{_closest(s.name, others)}")
+        elif s.kind == "prior" and s.condition is not None:
+            if s.name in model.conditions[s.condition].expressions:
+                yield Problem(s.token, f"In this condition {name} is a named expression.")
+        if len(labels) > MAX_CONDITIONS and s.condition == labels[MAX_CONDITIONS]:
+            yield Problem(s.token, f"The model is over the limit of {MAX_CONDITIONS:,} conditions.")
+            return
+
+
+def _events(
+    statements: list[Statement], model: Model, roles: Mapping[str, str], doubtful: set[str]
+) -> Iterator[Problem]:
+    moving = changing_names(model) if model.events else set()
+    checked = set()
+    for s in statements:
+        if s.kind == "event" and isinstance(s.value, At):
+            times = [e for e in (s.value.time, s.value.period, s.value.until) if e is not None]
+            if names_in(*times) & moving or any(time.has(TIME) for time in times):
+                hint = "For an event that depends on the state, write 'when x > 1: ...'."
+                yield Problem(s.token, f"An event's time may depend only on parameters. {hint}")
+        if s.kind == "infusion" and model.discrete:
+            yield Problem(s.token, "An infusion needs continuous time.")
+        if s.token in checked:
+            continue
+        checked.add(s.token)
+        for target in s.targets:
+            role = roles.get(target.text)
+            if role is None and target.text not in doubtful:
+                yield Problem(target, f"{target} is not defined.{_closest(target.text, roles)}")
+            elif s.kind == "infusion" and role not in (None, "a state"):
+                yield Problem(target, f"{target} is {role}. An infusion goes into a state.")
+            elif role == "a named expression":
+                yield Problem(target, f"{target} is {role}. An event sets states and parameters.")
+
+
+def changing_names(model: Model) -> set[str]:
+    """The states, and the named expressions that depend on them or on time."""
+    users: dict[str, list[str]] = {}
+    for name, expression in model.expressions.items():
+        for used in expression.free_symbols:
+            users.setdefault(used.name, []).append(name)
+    found, waiting = set(model.equations), [*model.equations, TIME.name]
+    while waiting:
+        fresh = set(users.pop(waiting.pop(), ())) - found
+        found |= fresh
+        waiting += fresh
+    return found
+
+
+def find_cycles(definitions: Mapping[str, Expr]) -> Iterator[list[str]]:
+    """Circles of names that are defined by each other. Each begins and ends with one name."""
+    graph = {name: sorted(names_in(value)) for name, value in definitions.items()}
+    while True:
+        try:
+            TopologicalSorter(graph).prepare()
+        except CycleError as error:
+            yield (cycle := error.args[1][::-1])
+            graph = {name: needs for name, needs in graph.items() if name not in set(cycle)}
+        else:
+            return
+
+
+def _cycles(statements: list[Statement], model: Model) -> Iterator[Problem]:
+    places = {(s.name, s.condition): s.token for s in statements if s.kind == "expression"}
+    places |= {(s.name, s.condition): s.token for s in statements if s.kind == "start"}
+    labels = [
+        label
+        for label, changes in list(model.conditions.items())[:MAX_CONDITIONS]
+        if names_in(*changes.expressions.values(), *changes.starts.values())
+    ]
+    reported: set[str] = set()
+    for label in (None, *labels):
+        variant = model.under(label)
+        for cycle in find_cycles({**variant.expressions, **variant.starts}):
+            found = [
+                places[name, c] for c in (label, None) for name in cycle if (name, c) in places
+            ]
+            if found and reported.isdisjoint(cycle):
+                reported.update(cycle)
+                chain = " → ".join(cycle if len(cycle) < 12 else [*cycle[:10], "...", cycle[-1]])
+                lines = ", ".join(map(str, sorted({token.line for token in found})[:10]))
+                where = f" (lines {lines})" if "," in lines else ""
+                yield Problem(found[0], f"These definitions form a cycle: {chain}{where}.")
