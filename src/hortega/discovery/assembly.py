@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -10,9 +11,15 @@ import sympy
 from sympy import Expr
 
 from hortega.core.arrays import Floats
+from hortega.core.errors import InputError
 from hortega.discovery.library import Library
+from hortega.model.algebra import constant, extent, product, substitute, total
 from hortega.model.functions import symbol
 from hortega.model.model import Condition, Model
+from hortega.model.printer import expression_text
+from hortega.model.priors import wide_prior
+
+LONGEST = 10_000
 
 
 def build_model(
@@ -34,8 +41,6 @@ def build_model(
     there are no conditions; the first also serves when no condition is named. With
     `estimate_starts` they are parameters too (x_0 for x), and otherwise numbers.
     """
-    from hortega.model.priors import wide_prior
-
     variables = library.variables
     taken = set(variables).union(*({s.name for s in t.free_symbols} for t in library.terms))
     parameters: dict[str, float] = {}
@@ -46,9 +51,9 @@ def build_model(
         return symbol(unique)
 
     equations = {
-        variable: sympy.Add(
+        variable: total(
             *(
-                parameter(f"theta_{len(parameters) + 1}", row[index]) * library.terms[index]
+                product(parameter(f"theta_{len(parameters) + 1}", row[index]), library.terms[index])
                 for index in np.flatnonzero(row)
             )
         )
@@ -86,8 +91,6 @@ def equation_lines(
     library: Library, coefficients: Floats, *, discrete: bool = False, digits: int | None = None
 ) -> list[str]:
     """Each equation as model text with its numbers in place, exact unless `digits` is given."""
-    from hortega.model.printer import expression_text
-
     lines = []
     for variable, row in zip(library.variables, coefficients, strict=True):
         right = ""
@@ -101,6 +104,47 @@ def equation_lines(
         left = expression_text(symbol(variable)) + ("[t+1]" if discrete else "'")
         lines.append(f"{left} = {right or 0}")
     return lines
+
+
+def split_terms(model: Model) -> tuple[Library, Floats]:
+    """A model's equations at its nominal values, as terms and their coefficients."""
+    rows = []
+    for equation in model.equations.values():
+        row: dict[Expr, float] = {}
+        for weight, term in _addends(with_numbers(model, equation)):
+            row[term] = row.get(term, 0.0) + weight
+        rows.append(row)
+    order = {term: rank for rank, term in enumerate([sympy.S.One, *map(symbol, model.states)])}
+    found = dict.fromkeys(term for row in rows for term in row)
+    terms = sorted(found, key=lambda term: order.get(term, len(order)))
+    coefficients = np.array([[row.get(term, 0.0) for term in terms] for row in rows])
+    return Library(model.states, tuple(terms)), coefficients
+
+
+def with_numbers(model: Model, expression: Expr) -> Expr:
+    """The expression in terms of states and time alone, at the model's nominal values."""
+    values = {symbol(name): sympy.Float(value) for name, value in model.parameters.items()}
+    named = {symbol(name): definition for name, definition in model.expressions.items()}
+    while expression.free_symbols & named.keys():
+        expression = substitute(expression, named)
+        if extent(expression)[1] > LONGEST:
+            raise InputError("With its named expressions written out, an equation is too long.")
+    return substitute(expression, values)
+
+
+def _addends(expression: Expr) -> list[tuple[float, Expr]]:
+    """The terms of a sum with their weights. Numbers are multiplied in, and nothing else is."""
+    if (value := constant(expression)) is not None:
+        return [(value, sympy.S.One)]
+    if expression.is_Add:
+        return [pair for part in expression.args for pair in _addends(part)]
+    if not expression.is_Mul:
+        return [(1.0, expression)]
+    numbers = [constant(factor) for factor in expression.args]
+    weight = math.prod(number for number in numbers if number is not None)
+    rest = [factor for factor, x in zip(expression.args, numbers, strict=True) if x is None]
+    parts = _addends(rest[0]) if len(rest) == 1 else [(1.0, product(*rest))]
+    return [(weight * inner, term) for inner, term in parts]
 
 
 def unused_name(wanted: str, taken: Collection[str]) -> str:

@@ -1,0 +1,144 @@
+"""Rates of change from values at uneven times.
+
+Each method takes ascending times and the values of one variable, and gives the values that it
+stands by and their slopes. None depends on the units of time or of the variable.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.polynomial import Polynomial
+
+from hortega.core.arrays import Floats
+from hortega.core.errors import DataError
+
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
+
+LEAST_POINTS = 3
+SMOOTHING_STEP = 4.0
+VARIATION_ROUNDS = 100
+
+
+def fit_polynomial(times: Floats, values: Floats, degree: int) -> Polynomial:
+    """The least-squares polynomial through the points."""
+    if len(times) <= degree:
+        raise DataError(
+            f"a polynomial of degree {degree} needs {degree + 1} distinct times, "
+            f"and there are {len(times)}"
+        )
+    return Polynomial.fit(times, values, degree)
+
+
+def polynomial(times: Floats, values: Floats, degree: int) -> tuple[Floats, Floats]:
+    """The values as measured, and the slopes of a least-squares polynomial through them."""
+    return values, fit_polynomial(times, values, degree).deriv()(times)
+
+
+def finite_difference(times: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """The values as measured, and the slope of the parabola through each and its neighbours."""
+    if len(times) < LEAST_POINTS:
+        raise DataError(f"slopes need {LEAST_POINTS} distinct times, and there are {len(times)}")
+    return values, np.gradient(values, times, edge_order=2)
+
+
+def spline(times: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """A quintic smoothing spline, smoothed as far as restricted maximum likelihood prefers.
+
+    The penalty is the integrated square of the third derivative, so a parabola is left as it is.
+    In Reinsch's form every system is banded, and the cost grows with the length of the series.
+    """
+    if len(times) <= LEAST_POINTS:
+        return finite_difference(times, values)
+    from scipy.interpolate import make_interp_spline
+    from scipy.linalg import LinAlgError, cho_solve_banded, cholesky_banded
+
+    span = times[-1] - times[0]
+    scaled = (times - times[0]) / span
+    differences = _differences(scaled, 3)
+    contrasts = differences @ (values - values.mean())
+    noise, signal = _bands(differences @ differences.T, 3), _bands(_spline_overlaps(scaled), 3)
+    balance = signal[-1] / noise[-1]
+    # From interpolation to the most smoothing that double precision can resolve.
+    weights = np.arange(
+        np.log(1e-6 * balance.min()), np.log(1e12 * np.median(balance)), np.log(SMOOTHING_STEP)
+    )
+    best, smooth = np.inf, values
+    for weight in np.exp(weights) if contrasts.any() else ():
+        try:
+            factor = cholesky_banded(noise + signal / weight, check_finite=False)
+        except LinAlgError:
+            break
+        solved = cho_solve_banded((factor, False), contrasts, check_finite=False)
+        deviance = len(contrasts) * np.log(contrasts @ solved) + 2 * np.log(factor[-1]).sum()
+        if deviance < best:
+            best, smooth = deviance, values - differences.T @ solved
+    # Natural end conditions would bend the slopes at both ends of a clean series.
+    curve = make_interp_spline(scaled, smooth, k=5 if len(times) > 6 else 3)
+    return smooth, curve(scaled, nu=1) / span
+
+
+def total_variation(times: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """The curve whose slope varies least in total while it stays within the noise of the values.
+
+    This keeps corners sharp (Chartrand 2011). The noise is estimated from third differences.
+    """
+    if len(times) <= LEAST_POINTS:
+        return finite_difference(times, values)
+    from scipy.linalg import solveh_banded
+
+    scaled = (times - times[0]) / (times[-1] - times[0])
+    third = _differences(scaled, 3)
+    # The median absolute value of a standard normal is 0.6745.
+    noise = np.median(np.abs(third @ values) / np.sqrt((third @ third.T).diagonal())) / 0.6745
+    if noise <= 1e-12 * np.abs(values).max():
+        return finite_difference(times, values)
+    second = _differences(scaled, 2)
+    gram, bends = _bands(second @ second.T, 2), second @ values
+    weight, smooth = noise / np.sqrt(np.median(gram[-1])), values
+    for _ in range(VARIATION_ROUNDS):
+        system = gram.copy()
+        system[-1] += np.abs(second @ smooth) / weight + 1e-12 * gram[-1]
+        residuals = second.T @ solveh_banded(system, bends)
+        smooth = values - residuals
+        weight *= np.clip((noise / residuals.std()) ** 2, 0.5, 2)
+    return finite_difference(times, smooth)
+
+
+METHODS: dict[str, Callable[..., tuple[Floats, Floats]]] = {
+    method.__name__: method for method in (spline, finite_difference, polynomial, total_variation)
+}
+
+
+def _differences(times: Floats, order: int) -> sparray:
+    """The matrix that takes values to the changes in their divided differences of lower order."""
+    from scipy.sparse import diags_array, eye_array
+
+    matrix = eye_array(len(times), format="csr")
+    for level in range(1, order):
+        matrix = diags_array(1 / (times[level:] - times[:-level])) @ (matrix[1:] - matrix[:-1])
+    return matrix[1:] - matrix[:-1]
+
+
+def _spline_overlaps(times: Floats) -> sparray:
+    """The integrals of the products of the quadratic B-splines on these knots."""
+    from scipy.interpolate import BSpline
+    from scipy.sparse import diags_array
+
+    nodes, weights = np.polynomial.legendre.leggauss(3)
+    half = np.diff(times)[:, None] / 2
+    points = (times[:-1, None] + half * (1 + nodes)).ravel()
+    basis = BSpline.design_matrix(points, np.pad(times, 2, mode="edge"), 2, extrapolate=True)
+    basis = basis[:, 2:-2]
+    return basis.T @ diags_array((half * weights).ravel()) @ basis
+
+
+def _bands(matrix: sparray, width: int) -> Floats:
+    """A symmetric matrix in LAPACK's upper band storage."""
+    bands = np.zeros((width + 1, matrix.shape[0]))
+    for offset in range(width + 1):
+        bands[width - offset, offset:] = matrix.diagonal(offset)
+    return bands
