@@ -1,0 +1,1 @@
+"""Python that writes vector machine code, and knows nothing of differential equations."""

@@ -1,0 +1,70 @@
+"""Choosing step sizes, and the absolute tolerance that follows each state's own scale."""
+
+from hortega.engine.codegen.elementary import rough_power
+from hortega.engine.codegen.lanes import TRUTH, Lanes, at_least, at_most, where
+from hortega.engine.frame import Frame, Status
+
+SAFETY = 0.9
+LEAST_FACTOR, GREATEST_FACTOR = 0.1, 8.0
+# By default a state keeps its relative accuracy down to this share of its largest size so far.
+DEPTH = 1e-6
+TINY = 1e-290
+EPSILON = 2.0**-52
+REJECTIONS_AT_ZERO = 8
+
+
+class Controller:
+    def __init__(self, frame: Frame, order: int) -> None:
+        code, self.frame, self.order = frame.code, frame, order
+        # The caller sets these: the absolute tolerances, and DEPTH * rtol or else zero.
+        self.given_atol, self.following = code.slots(frame.size), code.slot()
+        self.greatest_factor, self.rejections_at_zero = code.slot(), code.slot()
+        self._leaving_zero, self._largest = code.slot(TRUTH), code.slot()
+
+    def begin(self, fresh: Lanes) -> None:
+        frame = self.frame
+        self.greatest_factor.set(GREATEST_FACTOR, only=fresh)
+        self.rejections_at_zero.set(0.0, only=fresh)
+        for i in frame.states():
+            frame.atol.slot(i).set(self.given_atol[i] + TINY, only=fresh)
+        self.follow()
+
+    def follow(self) -> None:
+        """Let the tolerances grow with the states."""
+        frame = self.frame
+        for i in frame.states():
+            frame.atol[i] = at_least(frame.atol[i], self.following.get() * abs(frame.y[i]))
+
+    def adapt(self, error: Lanes, accepted: Lanes) -> None:
+        """Set the next step size from the squared error. A NaN counts as a huge one."""
+        frame, dt = self.frame, self.frame.dt.get()
+        factor = SAFETY * rough_power(abs(error), -0.5 / self.order)
+        h = dt * at_most(at_least(factor, LEAST_FACTOR), self.greatest_factor.get())
+        # A step that was cut short to land somewhere says little about the next one.
+        landed = accepted & frame.t_new.get().equals(frame.limit.get())
+        frame.h.set(where(landed, at_least(h, frame.h.get()), h))
+        self.greatest_factor.set(where(accepted, GREATEST_FACTOR, 1.0))
+        rejected = frame.running.get() & ~accepted
+        vanished = frame.h.get() < 4 * EPSILON * abs(frame.t.get()) + 1e-200
+        frame.stop(vanished, Status.STEP_VANISHED)
+        with frame.code.when(rejected):
+            self._give_zeros_a_scale(rejected)
+
+    def _give_zeros_a_scale(self, rejected: Lanes) -> None:
+        """A state that leaves zero at a corner, or by rounding, has a relative error that no step
+        size reduces. Only then does it borrow a scale: the rounding error of the largest state."""
+        frame, leaving, largest = self.frame, self._leaving_zero, self._largest
+        leaving.set(False)
+        for i in frame.states():
+            leaving.set(leaving.get() | (frame.y[i].equals(0.0) & frame.y_new[i].differs(0.0)))
+        count = self.rejections_at_zero.get() + where(rejected & leaving.get(), 1.0, 0.0)
+        self.rejections_at_zero.set(count)
+        stuck = rejected & leaving.get() & (count >= REJECTIONS_AT_ZERO)
+        crawling = rejected & (frame.h.get() < 1e-11 * (frame.t.get() - frame.start.get()))
+        with frame.code.when(stuck | crawling):
+            largest.set(1e-80)
+            for i in frame.code.range(0, frame.size):
+                largest.set(at_least(largest.get(), abs(frame.y[i])))
+            for i in frame.code.range(0, frame.size):
+                borrowed = at_least(frame.atol[i], 4 * EPSILON * largest.get())
+                frame.atol.slot(i).set(borrowed, only=crawling | (stuck & frame.y[i].equals(0.0)))

@@ -1,0 +1,153 @@
+"""The one loop that every kernel runs: fill the lanes, step them, record, and fill them again."""
+
+import math
+from collections.abc import Callable
+
+from hortega.engine.batch import Batch, Job
+from hortega.engine.codegen.code import Code
+from hortega.engine.codegen.lanes import TRUTH, Lanes, at_least, where
+from hortega.engine.control import Controller
+from hortega.engine.crossings import Crossings
+from hortega.engine.events import SAME_MOMENT, Events
+from hortega.engine.frame import Frame, Status
+from hortega.engine.steppers.stepper import Stepper
+from hortega.engine.symbolic.system import System
+from hortega.engine.translation import Translator
+
+PAUSED, FINISHED = 1, 0
+
+# Filling lanes costs about a step, so it waits until idle lanes have wasted this many.
+WASTED_STEPS = 3
+# A squared error that makes the controller halve the step, near enough, at any order.
+DOUBT = 1e3
+
+
+class Driver:
+    """Traces a whole kernel into `code`. Parts that the model has no use for are left out."""
+
+    def __init__(self, code: Code, system: System, method: Callable[[Frame], Stepper]) -> None:
+        self.code, self.system = code, system
+        self.job = Job([code.cell() for _ in range(Job.LENGTH)])
+        self.frame = frame = Frame(code, system)
+        self.stepper = method(frame)
+        self.controller = Controller(frame, self.stepper.order)
+        self.batch = Batch(frame, self.job)
+        self.events = Events(frame) if system.events or system.switches else None
+        watched = any(not switch.timed for switch in system.switches)
+        self.crossings = Crossings(frame, self.stepper) if watched else None
+        self.steps, self.max_steps, self.accepted = code.slot(), code.slot(), code.slot(TRUTH)
+        self._run()
+
+    def _run(self) -> None:
+        code, frame, job, wasted = self.code, self.frame, self.job, self.code.cell()
+        with code.loop() as proceed:
+            proceed(job.budget.get() > 0)
+            job.budget.set(job.budget.get() - 1)
+            idle = (~frame.running.get()).flags().intrinsic("ctpop")
+            wasted.set(wasted.get() + idle)
+            worthwhile = (wasted.get() > WASTED_STEPS * code.width) & (
+                job.sample.get() < job.count.get()
+            )
+            with code.when(idle.equals(code.width) | worthwhile):
+                wasted.set(0)
+                self.batch.retire()
+                with code.when(job.sample.get() >= job.count.get()):
+                    code.leave(FINISHED)
+                self.batch.load()
+                self._begin()
+            self._step()
+        code.leave(PAUSED)
+
+    def _begin(self) -> None:
+        frame, fresh = self.frame, self.batch.fresh.get
+        frame.running.set(frame.running.get() | fresh())
+        for slot in (frame.status, self.steps):
+            slot.set(0.0, only=fresh())
+        frame.t.set(frame.start.get(), only=fresh())
+        frame.limit.set(frame.end.get(), only=fresh())
+        frame.h.set(self.stepper.first_step(frame.end.get() - frame.start.get()), only=fresh())
+        self.code.call(self._set_starts)
+        for part in (self.controller, self.stepper, self.crossings):
+            if part:
+                part.begin(fresh())
+        self._resume(fresh(), starting=True)
+        frame.stop(frame.t.get() >= frame.end.get(), Status.SOLVED)
+
+    def _set_starts(self) -> None:
+        frame, system, fresh = self.frame, self.system, self.batch.fresh.get()
+        evaluate = Translator(
+            self.code, frame.sources(frame.start.get(), frame.y), system.written | system.starts
+        )
+        for name in system.starts:
+            frame.variables[name].set(value := evaluate(name), only=fresh)
+            if name in system.states or name in system.counters.values():
+                frame.stop(fresh & ~(abs(value) < math.inf), Status.BAD_START)
+
+    def _resume(self, lanes: Lanes, *, starting: bool) -> None:
+        """Make ready to step from a point that no step led smoothly to."""
+        frame = self.frame
+        self.accepted.set(lanes)
+        if self.events:
+            self.events.settle(lanes, starting=starting)
+        frame.prepare()
+        if not self.system.discrete:
+            frame.rates(frame.t.get(), frame.y, frame.f_new, often=False)
+            for i in frame.states():
+                frame.f.slot(i).set(frame.f_new[i], only=self.accepted.get())
+
+    def _step(self) -> None:
+        frame, accepted = self.frame, self.accepted
+        t, h, limit = frame.t.get(), frame.h.get(), frame.limit.get()
+        lands = t + 1.01 * h >= limit
+        frame.dt.set(where(lands, limit - t, h))
+        frame.t_new.set(where(lands, limit, t + h))
+        error = self.stepper.attempt()
+        if self.crossings:
+            error = where(self.crossings.inspect(), at_least(error, DOUBT), error)
+        accepted.set(frame.running.get() & (error <= 1.0))
+        self.steps.set(self.steps.get() + 1.0)
+        if self.system.discrete:
+            frame.stop(~accepted.get(), Status.STEP_VANISHED)
+        else:
+            self.controller.adapt(error, accepted.get())
+        self.stepper.review(accepted.get(), self.steps.get())
+        self._record_along_step()
+        self._advance()
+        frame.stop(frame.t.get() >= frame.end.get(), Status.SOLVED)
+        frame.stop(self.steps.get() >= self.max_steps.get(), Status.TOO_MANY_STEPS)
+
+    def _due(self) -> Lanes:
+        """An output at the very end of a step waits for the next, to come after any event."""
+        frame, end = self.frame, self.frame.t_new.get()
+        before = end - SAME_MOMENT * abs(end) if self.system.events else end
+        return self.accepted.get() & (frame.next_time.get() < before)
+
+    def _record_along_step(self) -> None:
+        code, frame, batch = self.code, self.frame, self.batch
+        needs_curve = self._due() | self.crossings.crossed.get() if self.crossings else self._due()
+        with code.when(needs_curve):
+            self.stepper.fit_curve()
+        if self.crossings:
+            self.crossings.locate(self.accepted.get())
+        with code.loop() as proceed:
+            batch.due.set(self._due())
+            proceed(batch.due.get())
+            share = (frame.next_time.get() - frame.t.get()) / frame.dt.get()
+            self.stepper.interpolate(at_least(share, 0.0), batch.point)
+            batch.record()
+
+    def _advance(self) -> None:
+        frame, accepted = self.frame, self.accepted.get
+        if self.crossings:
+            self.crossings.cut()
+        frame.t.set(frame.t_new.get(), only=accepted())
+        for i in frame.states():
+            frame.y.slot(i).set(frame.y_new[i], only=accepted())
+            frame.f.slot(i).set(frame.f_new[i], only=accepted())
+        self.controller.follow()
+        if self.events:
+            arrived = frame.t.get().equals(frame.limit.get()) | self.system.discrete
+            if self.crossings:
+                arrived |= self.crossings.crossed.get()
+            with self.code.when(here := accepted() & frame.running.get() & arrived):
+                self._resume(here, starting=False)

@@ -1,0 +1,1 @@
+"""The methods that take one step, behind one interface."""

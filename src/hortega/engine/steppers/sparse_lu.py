@@ -1,0 +1,89 @@
+"""Linear systems on lanes, solved along their sparsity.
+
+Every lane shares one order of elimination, so there is no pivoting. None is needed: the matrix
+is I/(gamma h) - J, and a bad pivot only rejects the step, after which the diagonal is larger.
+"""
+
+from collections.abc import Collection, Iterator
+from itertools import accumulate
+
+from hortega.engine.codegen.code import Code, Index, Slots, Table
+from hortega.engine.codegen.lanes import WHOLE
+
+MOST_UNROLLED_OPERATIONS = 400
+
+
+class SparseLU:
+    """A matrix with room for its factors. Row `r` is that of the unknown `order[r]`."""
+
+    def __init__(self, code: Code, size: int, pattern: Collection[tuple[int, int]]) -> None:
+        self.code, self.size = code, size
+        order = _fewest_neighbours_first(size, pattern)
+        rank = {unknown: r for r, unknown in enumerate(order)}
+        rows = [{r} for r in range(size)]
+        for i, j in pattern:
+            rows[rank[i]].add(rank[j])
+        uppers: list[set[int]] = []
+        operations = 0
+        for r, row in enumerate(rows):
+            for k in range(min(row), r):
+                if k in row:
+                    row |= uppers[k]
+                    operations += len(uppers[k]) + 1
+            uppers.append({column for column in row if column > r})
+        entries = [(order[r], order[c]) for r, row in enumerate(rows) for c in sorted(row)]
+        self.place = {entry: place for place, entry in enumerate(entries)}
+        self.entries = code.slots(len(entries))
+        self.work = code.slots(size)
+        self._unroll = operations + len(entries) <= MOST_UNROLLED_OPERATIONS
+        self._order = Table(code, order, WHOLE)
+        self._rank = Table(code, [rank[j] for _, j in entries], WHOLE)
+        self._column = Table(code, [j for _, j in entries], WHOLE)
+        self._first = Table(code, [0, *accumulate(map(len, rows))], WHOLE)
+        self._diagonal = Table(code, [self.place[i, i] for i in order], WHOLE)
+
+    def _range(self, start: Index, stop: Index) -> Iterator[Index]:
+        return self.code.range(start, stop, unroll=self._unroll)
+
+    def factor(self) -> None:
+        """Replace the entries by L and U, with the reciprocals of the pivots on the diagonal."""
+        entries, work, column = self.entries, self.work, self._column
+        for r in self._range(0, self.size):
+            first, diagonal, last = self._first[r], self._diagonal[r], self._first[r + 1]
+            for e in self._range(first, last):
+                work[column[e]] = entries[e]
+            for e in self._range(first, diagonal):
+                pivot = self._diagonal[self._rank[e]]
+                entries[e] = multiple = work[column[e]] * entries[pivot]
+                for u in self._range(pivot + 1, self._first[self._rank[e] + 1]):
+                    work[column[u]] -= multiple * entries[u]
+            entries[diagonal] = 1.0 / work[self._order[r]]
+            for e in self._range(diagonal + 1, last):
+                entries[e] = work[column[e]]
+
+    def solve(self) -> None:
+        """Replace the right-hand side in `work` by the solution."""
+        entries, x, column = self.entries, self.work, self._column
+        for r in self._range(0, self.size):
+            for e in self._range(self._first[r], self._diagonal[r]):
+                x[self._order[r]] -= entries[e] * x[column[e]]
+        for back in self._range(0, self.size):
+            r = self.size - 1 - back
+            for e in self._range(self._diagonal[r] + 1, self._first[r + 1]):
+                x[self._order[r]] -= entries[e] * x[column[e]]
+            x[self._order[r]] *= entries[self._diagonal[r]]
+
+
+def _fewest_neighbours_first(size: int, pattern: Collection[tuple[int, int]]) -> list[int]:
+    """The minimum degree order, which keeps the factors nearly as sparse as the matrix."""
+    neighbours = {i: {i} for i in range(size)}
+    for i, j in pattern:
+        neighbours[i].add(j)
+        neighbours[j].add(i)
+    order = []
+    while neighbours:
+        order.append(chosen := min(neighbours, key=lambda i: len(neighbours[i])))
+        clique = neighbours.pop(chosen)
+        for other in clique - {chosen}:
+            neighbours[other] = (neighbours[other] | clique) - {chosen}
+    return order

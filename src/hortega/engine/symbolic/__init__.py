@@ -1,0 +1,1 @@
+"""A model rearranged for solving: its definitions in order, its switches and its slopes."""

@@ -1,0 +1,92 @@
+"""Sparse derivatives that keep named expressions named, so that their size stays linear."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import sympy
+from sympy import Add, Expr, Mul, S, Symbol
+
+from hortega.engine.symbolic.definitions import internal
+from hortega.model.functions import (
+    SMOOTH_FUNCTIONS,
+    Absolute,
+    Equal,
+    Less,
+    Maximum,
+    Minimum,
+    Where,
+)
+
+Gradient = dict[Symbol, Expr]
+
+
+class Calculus:
+    """Gradients with respect to chosen symbols. Tell it of each definition, in order."""
+
+    def __init__(self, variables: Iterable[Symbol], prefix: str = "d") -> None:
+        self._known: dict[Expr, Gradient] = {name: {name: S.One} for name in variables}
+        self._prefix = prefix
+
+    def define(self, name: Symbol, expression: Expr) -> dict[Symbol, Expr]:
+        """Learn a definition, and return the new ones that its derivatives need."""
+        added = {}
+        self._known[name] = {}
+        for variable, slope in self.gradient(expression).items():
+            if not slope.is_Atom:
+                named = internal(f"{self._prefix}`{name.name}`{variable.name}")
+                added[named], slope = slope, named
+            self._known[name][variable] = slope
+        return added
+
+    def gradient(self, expression: Expr) -> Gradient:
+        """The derivatives that are not zero by structure."""
+        if expression not in self._known:
+            inner = [self.gradient(argument) for argument in expression.args]
+            terms = defaultdict(list)
+            for place, gradient in enumerate(inner):
+                for variable, slope in gradient.items():
+                    if (term := _chain(expression, place, slope)) is not S.Zero:
+                        terms[variable].append(term)
+            self._known[expression] = {v: _join(Add, parts) for v, parts in terms.items()}
+        return self._known[expression]
+
+
+def _join(operation: type[Expr], parts: list[Expr]) -> Expr:
+    # Simplifying would cost more than the whole compilation saves.
+    kept = [part for part in parts if part is not operation.identity]
+    return operation(*kept, evaluate=False)
+
+
+def _chain(node: Expr, place: int, slope: Expr) -> Expr:
+    """What a change of `slope` in one argument does to the node."""
+    arguments = node.args
+    x = arguments[place]
+    if node.is_Add:
+        return slope
+    if node.is_Mul:
+        return _join(Mul, [*arguments[:place], slope, *arguments[place + 1 :]])
+    if isinstance(node, Where):
+        # Selected, not multiplied by zero: the branch not taken may be NaN.
+        choices = (S.Zero, slope) if place == 2 else (slope, S.Zero)
+        return Where(arguments[0], *choices) if place else S.Zero
+    if isinstance(node, Minimum | Maximum):
+        for earlier in arguments[:place]:
+            slope = Where(Equal(earlier, node), 0, slope)
+        return Where(Equal(x, node), slope, 0)
+    if node.is_Pow and place:
+        # The limit of x^n log(x) at x = 0.
+        outer = Where(Equal(node, 0), 0, _join(Mul, [node, sympy.log(node.base, evaluate=False)]))
+    elif node.is_Pow:
+        outer = _join(Mul, [node.exp, sympy.Pow(x, node.exp - 1, evaluate=False)])
+        # The slope of sqrt(x) is infinite at 0, but nothing changes if x does not.
+        if not (node.exp.is_Integer or slope is S.One):
+            outer = Where(Equal(slope, 0), 0, outer)
+    elif isinstance(node, Absolute):
+        outer = Where(Less(x, 0), -1, 1)
+    elif isinstance(node, sympy.gamma):
+        outer = (sympy.gamma(x + 1e-5) - sympy.gamma(x - 1e-5)) / 2e-5
+    elif isinstance(node, SMOOTH_FUNCTIONS):
+        outer = node.fdiff()
+    else:
+        return S.Zero
+    return _join(Mul, [outer, slope])

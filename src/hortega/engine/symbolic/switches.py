@@ -1,0 +1,152 @@
+"""Finding the discontinuities in a model, so that no step has one inside it.
+
+Each condition that can change is replaced by a symbol, which is held through a step. The
+equations are then smooth, and the step is cut where the condition and its symbol part ways.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
+
+import sympy
+from sympy import Expr, Function, S, Symbol, Tuple
+
+from hortega.engine.symbolic.definitions import Dependence, Depends, internal
+from hortega.model.functions import (
+    Absolute,
+    And,
+    Equal,
+    Floor,
+    Interpolate,
+    Less,
+    LessEqual,
+    Maximum,
+    Minimum,
+    Where,
+)
+
+START, END = internal("start"), internal("end")
+
+# A rise or fall in time is sharp if it takes less than about this share of the whole run.
+SHARP = 1 / 60
+
+
+class Segment(Function):
+    """Segment(x, knots) counts the knots that are not above x."""
+
+
+class Lookup(Function):
+    """Lookup(index, values) is one of a tuple of numbers."""
+
+
+class Gaussian(Function):
+    """Gaussian(seed, counter) is a standard normal number that its arguments fix."""
+
+
+@dataclass(frozen=True)
+class Switch:
+    """A piecewise constant expression, and the symbol that holds its value through a step."""
+
+    symbol: Symbol
+    expression: Expr
+    # If it flips when a linear function of time changes sign, the moment is known in advance.
+    timed: bool
+
+    @property
+    def margins(self) -> tuple[Expr, ...]:
+        """Smooth expressions that cross zero where the switch flips."""
+        x, *others = self.expression.args
+        if isinstance(self.expression, Less | LessEqual):
+            return (x - others[0],)
+        return (x - self.symbol, x - self.symbol - 1) if isinstance(self.expression, Floor) else ()
+
+
+def rewriter(rule: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
+    """A function that applies `rule` once to each node of an expression, from the leaves up."""
+    known: dict[Expr, Expr] = {}
+
+    def rewrite(node: Expr) -> Expr:
+        if node.is_Atom or isinstance(node, Tuple):
+            return node
+        if node not in known:
+            arguments = tuple(map(rewrite, node.args))
+            same = arguments == node.args
+            known[node] = rule(node if same else node.func(*arguments, evaluate=False))
+        return known[node]
+
+    return rewrite
+
+
+def with_lookups(node: Expr) -> Expr:
+    """An interpolation as the straight line of its current segment."""
+    if not isinstance(node, Interpolate):
+        return node
+    x, knots, values = node.args[0], node.args[1::2], node.args[2::2]
+    points = pairwise(zip(map(float, knots), map(float, values), strict=True))
+    slopes = [(y1 - y0) / (x1 - x0) for (x0, y0), (x1, y1) in points]
+    segment = Segment(x, Tuple(*knots))
+    level, slope, origin = (
+        Lookup(segment, Tuple(*column))
+        for column in ((values[0], *values), (0, *slopes, 0), (knots[0], *knots))
+    )
+    return level + slope * (x - origin)
+
+
+class SwitchFinder:
+    """Rewrites expressions through `hold`, and collects their switches, inner ones first."""
+
+    def __init__(
+        self,
+        depends: Dependence,
+        time_slope: Callable[[Expr], Expr],
+        negligible: Mapping[Symbol, Expr],
+    ) -> None:
+        self.switches: dict[Expr, Switch] = {}
+        self.hold = rewriter(self._rule)
+        self._depends = depends
+        self._time_slope = time_slope
+        self._not_below_zero = {
+            state: Where(Less(-size, state), Maximum(state, 0), state)
+            for state, size in negligible.items()
+        }
+
+    def _rule(self, node: Expr) -> Expr:
+        depends = self._depends(node)
+        if depends == Depends.NOT_AT_ALL:
+            return node
+        if isinstance(node, Less | LessEqual | Floor | Segment):
+            return self._held(node)
+        if isinstance(node, Equal):
+            a, b = node.args
+            return And(self._held(LessEqual(a, b)), self._held(LessEqual(b, a)))
+        if depends != Depends.ON_STATE:
+            return self._shape_in_time(node)
+        if node.is_Pow and not (node.exp.is_Number and float(node.exp).is_integer()):
+            # A state that rounding takes just below zero must not turn its root into NaN.
+            return sympy.Pow(node.base.xreplace(self._not_below_zero), node.exp, evaluate=False)
+        return node
+
+    def _held(self, node: Expr) -> Symbol:
+        if node not in self.switches:
+            linear = max(map(self._depends, node.args)) == Depends.LINEARLY_ON_TIME
+            timed = linear and isinstance(node, Less | LessEqual)
+            self.switches[node] = Switch(internal(f"held{len(self.switches)}"), node, timed)
+        return self.switches[node].symbol
+
+    def _shape_in_time(self, node: Expr) -> Expr:
+        """Stop at corners, and in the middle of bumps that a long step might not notice."""
+        x = node.args[0]
+        if isinstance(node, Absolute):
+            return Where(self._rule(Less(x, 0)), -x, x)
+        if isinstance(node, Minimum):
+            return reduce(lambda a, b: Where(self._rule(Less(a, b)), a, b), node.args)
+        if isinstance(node, Maximum):
+            return reduce(lambda a, b: Where(self._rule(Less(a, b)), b, a), node.args)
+        if self._depends(x) == Depends.LINEARLY_ON_TIME:
+            if node.is_Pow and node.exp.is_Number and float(node.exp) % 2 == 0:
+                self._held(LessEqual(x, 0))
+            elif isinstance(node, sympy.exp | sympy.tanh | sympy.cosh):
+                sharp = Less(1, Absolute(self._time_slope(x)) * (END - START) * SHARP)
+                self._held(LessEqual(x, Where(sharp, 0, S.NaN)))
+        return node

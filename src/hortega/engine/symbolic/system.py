@@ -1,0 +1,171 @@
+"""Everything that a kernel is written from."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from sympy import Expr, S, Symbol
+
+from hortega.engine.symbolic.calculus import Calculus
+from hortega.engine.symbolic.definitions import Dependence, in_order, internal
+from hortega.engine.symbolic.switches import (
+    START,
+    Gaussian,
+    Switch,
+    SwitchFinder,
+    rewriter,
+    with_lookups,
+)
+from hortega.model.functions import (
+    TIME,
+    And,
+    Equal,
+    Floor,
+    Less,
+    LessEqual,
+    Maximum,
+    Not,
+    Where,
+    symbol,
+)
+from hortega.model.model import At, Model, When
+
+SEED = internal("seed")
+
+# A repeated dose whose time is this share of a period past the limit counts as on it.
+ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Structure:
+    """A model and its outputs, equal to any other that differs only in values and priors."""
+
+    key: tuple[Any, ...]
+    model: Model = field(compare=False)
+    outputs: tuple[Expr, ...] = field(compare=False)
+
+    @classmethod
+    def of(cls, model: Model, outputs: Sequence[Expr]) -> Structure:
+        parts = (model.equations, model.starts, model.expressions, model.process_noise)
+        events = [{**vars(e), "assignments": (*e.assignments.items(),)} for e in model.events]
+        key = [(*part.items(),) for part in (*parts, *events)]
+        return cls((*key, (*model.parameters,), (*outputs,), model.discrete), model, (*outputs,))
+
+
+class System:
+    """A model with its events as triggers, its switches held, and its derivatives on demand.
+
+    Attributes:
+        inputs: What a caller may give for each sample: parameters, starts and the seed.
+        starts: The first value of everything that steps or events can change.
+        written: The definitions as the model has them, for starts, assignments and outputs.
+        definitions: The same with switches held, for rates and triggers.
+        counters: For each repeated event, by its place, the symbol that counts its repeats.
+        tolerances: For each state, the symbol of its absolute tolerance.
+    """
+
+    def __init__(self, structure: Structure) -> None:
+        model = structure.model
+        plain = rewriter(with_lookups)
+        self.discrete = model.discrete
+        self.states = [symbol(name) for name in model.equations]
+        self.tolerances = [internal(f"tolerance`{name}") for name in model.equations]
+        self.outputs = [plain(output) for output in structure.outputs]
+        self.written = {symbol(name): plain(e) for name, e in model.expressions.items()}
+        self.inputs = {name: symbol(name) for name in model.parameters} | {SEED.name: SEED}
+        self.starts: dict[Symbol, Expr] = {}
+        self.counters: dict[int, Symbol] = {}
+        for name in model.equations:
+            self.inputs[name] = given = internal(f"given`{name}")
+            self.starts[symbol(name)] = Where(Equal(given, given), given, plain(model.starts[name]))
+        for name in (n for e in model.events for n in e.assignments if n in model.parameters):
+            self.inputs[name] = self.starts[symbol(name)] = internal(f"given`{name}")
+        events = [self._as_trigger(place, event) for place, event in enumerate(model.events)]
+        rates = [plain(rate) for rate in _with_noise(model)]
+        triggers = [plain(event.trigger) for event in events]
+
+        self.depends = Dependence(self.states)
+        self.definitions: dict[Symbol, Expr] = {}
+        self._calculus = Calculus([*self.states, TIME])
+        negligible = {s: 10 * size for s, size in zip(self.states, self.tolerances, strict=True)}
+        finder = SwitchFinder(self.depends, self.time_slope, negligible)
+        hold = (lambda expression: expression) if self.discrete else finder.hold
+        self._underived: list[Symbol] = []
+        for name in in_order(self.written, rates + triggers):
+            self._define(name, hold(self.written[name]))
+            self._underived.append(name)
+        self.rates = [hold(rate) for rate in rates]
+        self.events = [
+            replace(
+                event,
+                trigger=self._as_condition(hold(trigger), hold),
+                assignments={name: plain(e) for name, e in event.assignments.items()},
+                priority=None if event.priority is None else plain(event.priority),
+            )
+            for event, trigger in zip(events, triggers, strict=True)
+        ]
+        self.switches: list[Switch] = list(finder.switches.values())
+
+    @cached_property
+    def size(self) -> int:
+        """About how many operations one evaluation of the rates takes."""
+        seen: set[Expr] = set()
+        waiting = list(self.rates)
+        while waiting:
+            if (node := waiting.pop()) not in seen and self.depends(node):
+                seen.add(node)
+                waiting += [self.definitions[node]] if node in self.definitions else node.args
+        return sum(_cost(node) for node in seen)
+
+    def gradient(self, expression: Expr) -> Mapping[Symbol, Expr]:
+        """The derivatives of a held expression in the states and in time."""
+        waiting, self._underived = self._underived, []
+        for name in waiting:
+            for added, slope in self._calculus.define(name, self.definitions[name]).items():
+                self._define(added, slope)
+        return self._calculus.gradient(expression)
+
+    def time_slope(self, expression: Expr) -> Expr:
+        return self.gradient(expression).get(TIME, S.Zero)
+
+    def _define(self, name: Symbol, expression: Expr) -> None:
+        self.definitions[name] = expression
+        self.depends.define(name, expression)
+
+    def _as_condition(self, trigger: Expr, hold: Any) -> Expr:
+        """A trigger that is a plain number holds where it is not zero."""
+        return hold(Not(Equal(trigger, 0))) if self.depends(trigger) else trigger
+
+    def _as_trigger(self, place: int, event: At | When) -> When:
+        if isinstance(event, When):
+            return event
+        if event.period is None:
+            trigger = And(LessEqual(event.time, TIME), LessEqual(START, event.time))
+            return When(trigger, event.assignments)
+        self.counters[place] = count = internal(f"count{place}")
+        missed = Maximum(0, -Floor((event.time - START) / event.period + ROUNDING))
+        self.starts[count] = Where(Less(0, event.period), missed, S.NaN)
+        due = event.time + count * event.period
+        last = S.Infinity if event.until is None else event.until
+        trigger = And(LessEqual(due, TIME), LessEqual(due, last + ROUNDING * event.period))
+        return When(trigger, {**event.assignments, count.name: count + 1})
+
+
+def _with_noise(model: Model) -> list[Expr]:
+    """The equations, plus process noise in any sample that is given a seed."""
+    equations = dict(model.equations)
+    for place, (name, sd) in enumerate(model.process_noise.items()):
+        draw = Gaussian(SEED, (TIME - START) * len(model.process_noise) + place)
+        equations[name] += Where(Equal(SEED, SEED), sd * draw, 0)
+    return list(equations.values())
+
+
+def _cost(node: Expr) -> int:
+    if node.is_Add or node.is_Mul:
+        return len(node.args) - 1
+    if node.is_Pow:
+        return 1 if node.exp.is_Rational and node.exp.q <= 2 else 80
+    return 0 if node.is_Atom else 25
