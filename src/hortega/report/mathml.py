@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 
 import sympy
 from markupsafe import Markup
 from sympy import Expr
 
-from hortega.model import functions
+from hortega.model import algebra, functions
+from hortega.model.expressions import FUNCTION_NAMES
 from hortega.model.model import Model
+from hortega.model.printer import relation
 
 _GREEK = dict(
     zip(
@@ -19,30 +22,24 @@ _GREEK = dict(
         strict=True,
     )
 )
-_OPERATORS = {
-    functions.Less: "<",
-    functions.LessEqual: "≤",
-    functions.Equal: "=",
-    functions.And: "∧",
-    functions.Or: "∨",
-}
-_SPELLINGS = {"Minimum": "min", "Maximum": "max", "Absolute": "abs", "log": "ln", "gamma": "Γ"}
+_SIGNS = {"<=": "≤", ">=": "≥", "==": "=", "!=": "≠"}
 _GAP = Markup('<mspace width="0.2em"></mspace>')
 
 
 def typeset(model: Model, *, values: bool = False) -> Iterator[list[Markup]]:
     """Each equation as pieces of MathML, between which a narrow page may break the line."""
-    numbers = {functions.symbol(k): sympy.Float(v) for k, v in model.parameters.items() if values}
+    numbers = {functions.symbol(k): algebra.number(v) for k, v in model.parameters.items()}
 
     def line(left: Markup, right: Expr) -> list[Markup]:
-        return [left + _tag("mo", "="), *_terms(right.xreplace(numbers))]
+        shown = algebra.substitute(right, numbers) if values else right
+        return [left + _operator("="), *_terms(shown)]
 
     for state, rate in model.equations.items():
         if model.discrete:
-            pieces = line(_name(state) + _fenced(_name("t") + _tag("mo", "+") + _number(1)), rate)
-            if state in model.process_noise:
-                pieces.append(_tag("mo", "+") + _tag("mtext", "noise"))
-            yield pieces
+            pieces = line(_name(state) + _fenced(_name("t") + _operator("+") + _number(1)), rate)
+            yield pieces + [_operator("+") + _tag("mtext", "noise")] * (
+                state in model.process_noise
+            )
         else:
             d = Markup('<mi mathvariant="normal">d</mi>')
             yield line(_tag("mfrac", _row(d, _name(state)), _row(d, _name("t"))), rate)
@@ -51,68 +48,69 @@ def typeset(model: Model, *, values: bool = False) -> Iterator[list[Markup]]:
 
 
 def _terms(expression: Expr) -> list[Markup]:
-    """The terms of a sum with their signs, gains before losses."""
-    terms = sorted(sympy.Add.make_args(expression), key=_is_negative)
-    return [
-        _tag("mo", "−") + _product(term)
-        if _is_negative(term)
-        else (Markup('<mo form="infix">+</mo>') if place else Markup()) + _product(term)
-        for place, term in enumerate(terms)
-    ]
-
-
-def _is_negative(term: Expr) -> bool:
-    return bool(term.as_coeff_Mul()[0].is_negative)
+    """The terms of a sum with their signs, in the order written."""
+    pieces: list[Markup] = []
+    for term in sympy.Add.make_args(expression):
+        if algebra.is_negative(term):
+            sign = _operator("−") if pieces else _tag("mo", "−")
+            pieces.append(sign + _product(algebra.negative(term)))
+        else:
+            pieces.append((_operator("+") if pieces else Markup()) + _product(term))
+    return pieces
 
 
 def _product(term: Expr) -> Markup:
-    """A term without its sign."""
-    coefficient, rest = term.as_coeff_Mul()
-    size = abs(coefficient)
-    top, bottom = (size.p, size.q) if size.is_Rational else (float(size), 1)
-    above = [_number(top)] if top != 1 else []
-    below = [_number(bottom)] if bottom != 1 else []
-    factors = [] if rest == 1 else sympy.Mul.make_args(rest)
-    upper = [f for f in factors if not (f.is_Pow and f.exp.is_Number and f.exp < 0)]
-    lower = [f.base**-f.exp for f in factors if f not in upper]
-    if not (below or lower):
-        return _side(above, upper, alone=False)
-    return _tag("mfrac", _side(above, upper, alone=True), _side(below, lower, alone=True))
+    above, below = [], []
+    for factor in sympy.Mul.make_args(term):
+        if (divisor := algebra.divisor(factor)) is None:
+            above.append(factor)
+        else:
+            below.append(divisor)
+    if not below:
+        return _side(above)
+    return _tag("mfrac", *(_whole(s[0]) if len(s) == 1 else _side(s) for s in (above, below)))
 
 
-def _side(numbers: list[Markup], factors: Sequence[Expr], *, alone: bool) -> Markup:
-    if alone and not numbers and len(factors) == 1:
-        return _whole(factors[0])
-    # By convention, constants such as k come before variables such as M1.
-    ordered = sorted(factors, key=lambda f: (not f.is_Symbol, f.is_Symbol and f.name[0].isupper()))
-    return _row(_GAP.join([*numbers, *map(_factor, ordered)]) or _number(1))
+def _side(factors: Sequence[Expr]) -> Markup:
+    pieces = [_factor(factor) for factor in factors[:1]] or [_number(1)]
+    for factor in factors[1:]:
+        pieces += [_operator("·") if factor.is_Number else _GAP, _factor(factor)]
+    return _row(*pieces)
 
 
 def _whole(expression: Expr) -> Markup:
-    if expression.func in _OPERATORS:
-        sides = (_factor(a) if a.func in _OPERATORS else _whole(a) for a in expression.args)
-        return _row(_tag("mo", _OPERATORS[expression.func]).join(sides))
+    if found := relation(expression):
+        left, sign, right = found
+        return _row(_row(*_terms(left)), _operator(_SIGNS.get(sign, sign)), _row(*_terms(right)))
+    if isinstance(expression, functions.And | functions.Or):
+        joint = _operator("∧" if isinstance(expression, functions.And) else "∨")
+        return _row(joint.join(map(_factor, expression.args)))
     return _row(*_terms(expression))
 
 
 def _factor(factor: Expr) -> Markup:
     if factor.is_Symbol:
         return _name(factor.name)
-    if factor.is_Atom and not factor.is_Number:
-        return _name("π" if factor == sympy.pi else str(factor).lower())
-    if factor.is_Pow:
-        if factor.exp in (sympy.S.Half, sympy.Float(0.5)):
-            return _tag("msqrt", _whole(factor.base))
-        bare = factor.base.is_Symbol or (factor.base.is_Integer and factor.base > 0)
-        base = _whole(factor.base) if bare else _fenced(_whole(factor.base))
-        return _tag("msup", base, _whole(factor.exp))
-    if not factor.is_Function or factor.func in _OPERATORS:
+    if not factor.args and not algebra.is_negative(factor):
+        return _number(float(factor))
+    if factor.is_Pow and algebra.divisor(factor) is None:
+        base, exponent = factor.args
+        if exponent is sympy.S.Half:
+            return _tag("msqrt", _whole(base))
+        bare = base.is_Symbol or (base.is_Integer and 0 < base < 1000)
+        return _tag("msup", _whole(base) if bare else _fenced(_whole(base)), _whole(exponent))
+    if not factor.is_Function or relation(factor) or factor.func in (functions.And, functions.Or):
         return _fenced(_whole(factor))
-    name = _SPELLINGS.get(factor.func.__name__, factor.func.__name__.lower())
-    arguments = [_whole(argument) for argument in factor.args]
-    if factor.func is functions.Interpolate:
-        arguments[1:] = [_tag("mo", "…")]
+    name = FUNCTION_NAMES.get(factor.func, factor.func.__name__.lower())
+    if isinstance(factor, functions.Interpolate):
+        arguments = [_whole(factor.args[0]), _tag("mo", "…")]
+    else:
+        arguments = [_whole(argument) for argument in factor.args]
     return _row(_tag("mtext", name), _fenced(_tag("mo", ",").join(arguments)))
+
+
+def _operator(sign: str) -> Markup:
+    return Markup('<mo form="infix">{}</mo>').format(sign)
 
 
 def _name(name: str) -> Markup:
@@ -123,6 +121,8 @@ def _name(name: str) -> Markup:
 
 
 def _number(value: float) -> Markup:
+    if value == math.pi:
+        return _name("π")
     digits, _, power = f"{value:.5g}".partition("e")
     if not power:
         return _tag("mn", digits)
