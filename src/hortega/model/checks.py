@@ -1,6 +1,6 @@
 """What can be wrong with statements that are each well formed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from sympy import Expr
@@ -122,12 +122,15 @@ def _subjects(
         elif s.condition is not None and role == "a state":
             hint = f"For its start in one condition, write {written}(0)[{s.condition}]."
             yield Problem(s.token, f"{name} is a state. {hint}")
-        elif s.condition is not None and s.name not in used and s.name not in excused:
+        elif s.name and s.condition and s.name not in used and s.name not in excused:
             others = {other: None for other in roles if other in used}
             yield Problem(s.token, f"Nothing in the model uses {name}.{_closest(s.name, others)}")
-        elif s.kind == "prior" and s.condition is not None:
-            if s.name in model.conditions[s.condition].expressions:
-                yield Problem(s.token, f"In this condition {name} is a named expression.")
+        elif (
+            s.kind == "prior"
+            and s.condition
+            and s.name in model.conditions[s.condition].expressions
+        ):
+            yield Problem(s.token, f"In this condition {name} is a named expression.")
         if len(labels) > MAX_CONDITIONS and s.condition == labels[MAX_CONDITIONS]:
             yield Problem(s.token, f"The model is over the limit of {MAX_CONDITIONS:,} conditions.")
             return
@@ -136,7 +139,7 @@ def _subjects(
 def _events(
     statements: list[Statement], model: Model, roles: Mapping[str, str], doubtful: set[str]
 ) -> Iterator[Problem]:
-    moving = changing_names(model) if model.events else set()
+    moving = dependents(model.expressions, [TIME.name, *model.states]) if model.events else set()
     checked = set()
     for s in statements:
         if s.kind == "event" and isinstance(s.value, At):
@@ -159,13 +162,13 @@ def _events(
                 yield Problem(target, f"{target} is {role}. An event sets states and parameters.")
 
 
-def changing_names(model: Model) -> set[str]:
-    """The states, and the named expressions that depend on them or on time."""
+def dependents(expressions: Mapping[str, Expr], names: Iterable[str]) -> set[str]:
+    """The names, and the named expressions that depend on them."""
     users: dict[str, list[str]] = {}
-    for name, expression in model.expressions.items():
+    for name, expression in expressions.items():
         for used in expression.free_symbols:
             users.setdefault(used.name, []).append(name)
-    found, waiting = set(model.equations), [*model.equations, TIME.name]
+    waiting = list(found := set(names))
     while waiting:
         fresh = set(users.pop(waiting.pop(), ())) - found
         found |= fresh

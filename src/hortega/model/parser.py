@@ -16,7 +16,7 @@ from hortega.model.model import MAX_STATES, Condition, Model, RandomEffect
 from hortega.model.printer import model_text
 from hortega.model.priors import Prior
 from hortega.model.statements import Statement, read_prior, read_statements
-from hortega.model.tokens import MAX_PROBLEMS, Problem, Source, refusal
+from hortega.model.tokens import MAX_PROBLEMS, Problem, Source, quoted_name, refusal
 
 T = TypeVar("T")
 
@@ -67,8 +67,8 @@ def extend_model(model: Model, text: str) -> Model:
 
 def parse_expression(text: str, names: Collection[str]) -> Expr:
     """Read one expression of time and the given names. A name as such needs no backticks."""
-    if isinstance(text, str) and text in names:
-        return symbol(text)
+    if isinstance(text, str) and quoted_name(text) in names:
+        return symbol(quoted_name(text))
 
     def read(reader: Reader) -> Expr:
         expression = reader.expression()

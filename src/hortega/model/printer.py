@@ -25,7 +25,7 @@ from hortega.model.expressions import (
 from hortega.model.model import At, Condition, Model, When
 from hortega.model.priors import number_text
 from hortega.model.statements import WHEN_OPTIONS
-from hortega.model.tokens import NAME, plain_name
+from hortega.model.tokens import NAME, plain_name, quoted_name
 
 _RESERVED = {"t", "pi", "π", "and", "or", "not"}
 
@@ -36,6 +36,8 @@ def _quoted(text: str) -> str:
 
 def name_text(name: str) -> str:
     """A name as model text has it: in backticks, unless it is plain."""
+    if name == quoted_name("t"):
+        return name
     plain = re.fullmatch(NAME, name) and name == plain_name(name) and name not in _RESERVED
     return name if plain else _quoted(name)
 
@@ -178,6 +180,8 @@ def _groups(model: Model) -> Iterator[str]:
         yield f"{name_text(effect.parameter)} varies by {name_text(effect.label)}"
     for name in model.differing:
         yield f"{name_text(name)} differs by condition"
+    if unchanged := [label for label, c in model.conditions.items() if c == Condition()]:
+        yield f"conditions: {', '.join(map(name_text, unchanged))}"
     for label, changes in model.conditions.items():
         plain = re.fullmatch(r"[\w.%-]+( [\w.%/-]+)*", label)
         for lines in (_parameters, _expressions, _starts):

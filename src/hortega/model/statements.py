@@ -16,7 +16,7 @@ from hortega.model.expressions import Mention, Reader
 from hortega.model.model import At, When
 from hortega.model.noise import FAMILIES, Noise
 from hortega.model.priors import Prior
-from hortega.model.tokens import MAX_PROBLEMS, Problem, Source, Token
+from hortega.model.tokens import MAX_PROBLEMS, Problem, Source, Token, quoted_name
 
 Kind = Literal[
     "rate",
@@ -33,6 +33,7 @@ Kind = Literal[
     "start time",
     "steady",
     "selection",
+    "condition",
 ]
 # The words that change a field of When from its default.
 WHEN_OPTIONS = {
@@ -142,7 +143,7 @@ def _definition(reader: Reader) -> Statement:
         return replace(statement, kind="prior", value=read_prior(reader))
     if not is_rate and statement.condition is None:
         if reader.accept("varies", "by"):
-            return replace(statement, kind="varies", value=reader.name("a column's name").text)
+            return replace(statement, kind="varies", value=_column(reader.name("a column")))
         if reader.accept("differs"):
             reader.expect("by", "condition")
             return replace(statement, kind="differs")
@@ -267,7 +268,12 @@ def _observe(reader: Reader, keyword: Token) -> list[Statement]:
             raise Problem(place, "The size of the noise cannot be negative.")
     scale = arguments[1][0] if len(arguments) > 1 else None
     noise = Noise(family.text, arguments[0][0], scale, {k: v for k, (v, _) in options.items()})
-    return [Statement("observe", name, name.text, noise)]
+    return [Statement("observe", name, _column(name), noise)]
+
+
+def _column(name: Token) -> str:
+    """A name in the data, where t is no more special than any other."""
+    return "t" if name.text == quoted_name("t") else name.text
 
 
 def _time(reader: Reader) -> Expr:
@@ -384,6 +390,14 @@ def _start(reader: Reader, keyword: Token) -> list[Statement]:
     return [Statement("start time", keyword, value=time)]
 
 
+def _conditions(reader: Reader, keyword: Token) -> list[Statement]:
+    reader.expect(":")
+    names = [reader.name("the name of a condition")]
+    while reader.accept(","):
+        names.append(reader.name("the name of a condition"))
+    return [Statement("condition", name, condition=_column(name)) for name in names]
+
+
 def _selected(reader: Reader, keyword: Token) -> list[Statement]:
     reader.expect("by")
     if (record := reader.peek()).kind != "json":
@@ -401,5 +415,6 @@ _KEYWORDS = {
     "when": _when,
     "infuse": _infuse,
     "start": _start,
+    "conditions": _conditions,
     "selected": _selected,
 }

@@ -76,6 +76,11 @@ def plain_name(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFC", text).replace("µ", "μ")
 
 
+def quoted_name(text: str) -> str:
+    """The name that text in backticks stands for. `t` keeps its backticks, as t is time."""
+    return "`t`" if text == "t" else text
+
+
 def _unquote(text: str) -> str:
     return text[1:-1].replace("``", "`")
 
@@ -91,7 +96,7 @@ def _tokens(line: str, number: int) -> Iterator[Token]:
         elif kind == "number":
             yield Token(kind, text.translate(_DIGITS), *place)
         elif kind == "quoted":
-            yield Token(kind, _unquote(text), *place)
+            yield Token(kind, quoted_name(_unquote(text)), *place)
         elif kind == "label":
             label = text[1:-1].strip()
             plain = label.strip("\"'“”‘’")
