@@ -1,0 +1,1 @@
+"""The default sampler: tempering and scouts find the posterior, and frozen chains measure it."""

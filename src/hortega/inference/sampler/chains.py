@@ -1,0 +1,194 @@
+"""From a first population to converged chains: adapt a kernel, freeze it, and run."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from hortega.core.arrays import Floats
+from hortega.core.progress import progress
+from hortega.core.workers import Workers
+from hortega.inference.diagnostics import Diagnosis, diagnose
+from hortega.inference.problem import MOST_STEPS, Problem
+from hortega.inference.sampler.crew import MOST_JOBS, Crew
+from hortega.inference.sampler.groups import Grouped
+from hortega.inference.sampler.mixture import fit_mixture
+from hortega.inference.sampler.moves import FIRST_ODDS, Kernel, Record
+from hortega.inference.sampler.search import search
+from hortega.inference.sampler.targets import State, Tally, Target
+
+# R-hat² is about 1 + 2/(the ESS of one chain), so a chain needs this many to get below 1.01.
+ESS_PER_CHAIN = 150
+LEAPS_PAY = 0.1  # the acceptance above which chains mostly take independence steps
+MOST_ATTEMPTS = 4
+MOST_NUMBERS = 60_000_000  # kept in the draws
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How chains run: in teams, by cycles of `leaps` and one sweep, keeping every `thin`-th."""
+
+    teams: int
+    team: int
+    leaps: int
+    thin: int
+    seconds: float  # for one step of every chain
+
+    @property
+    def chains(self) -> int:
+        return self.teams * self.team
+
+
+def sample(
+    problem: Problem, ess: int, seed: int, workers: Workers, effort: float
+) -> tuple[Floats, Diagnosis, Tally]:
+    """Draws (chain, draw, parameter), which have converged unless the budget ran out."""
+    grouped = bool(problem.space.effects)
+    cost = Target(problem).cost
+    budget = effort * float(np.clip(3e6 * cost, 20, 600)) * max(1, ess / 4000)
+    with progress("Calibrating") as advance, np.errstate(all="ignore"):
+        crew = Crew(np.random.SeedSequence(seed), workers, budget, advance)
+        state, steps = search(problem.pooled() if grouped else problem, crew)
+        limited = problem.limited(min(30 * steps, MOST_STEPS))
+        target = Grouped(limited) if grouped else Target(limited)
+        values = _with_groups(target, state, crew) if grouped else state.values
+        for attempt in range(MOST_ATTEMPTS):
+            kernel, state, record = _adapt(target, values, crew, attempt)
+            plan = _plan(kernel, record, ess)
+            patient = attempt == MOST_ATTEMPTS - 1 or crew.spent > 0.5
+            draws, diagnosis = _run(kernel, state, plan, ess, crew, patient)
+            if diagnosis.meets(ess) or patient:
+                break
+            # Where chains lingered is where the proposal was too thin, so fit it to their draws.
+            target, flat = kernel.target, draws[:, draws.shape[1] // 4 :].reshape(-1, target.size)
+            values = flat[crew.generator().integers(len(flat), size=len(state))].T
+    return draws, diagnosis, crew.tally
+
+
+def _with_groups(target: Target, pooled: State, crew: Crew) -> Floats:
+    """A population from the pooled model's, with every group close to the typical one."""
+    count = 16 * int(np.clip(0.25 * target.overhead / target.cost, 3, 16))
+    count = max(count, 16 * math.ceil(target.outer / 4))
+    rng = crew.generator()
+    free = 0.01 * rng.standard_normal((target.size, count))
+    free[: len(pooled.points)] = pooled.points[:, rng.integers(len(pooled), size=count)]
+    return target.problem.space.to_values(free.T).T
+
+
+def _adapt(
+    target: Target, values: Floats, crew: Crew, attempt: int
+) -> tuple[Kernel, State, Record]:
+    """Refit the proposals to the moving population until it settles and they stop improving."""
+    state = target.evaluate(target.locate(values), crew.tally)
+    trail, effective, odds = state.points[: target.outer], len(state) / 2, FIRST_ODDS
+    sweeps = (8 if target.groups else 3) << attempt
+    best, calm, allowance = 0.0, 0, crew.spent + 0.15
+    while True:
+        state = _without_stragglers(state, crew.generator()) if target.groups else state
+        if (refitted := target.refitted(state, crew.tally)) is not target:
+            target, state = refitted, refitted.evaluate(refitted.locate(state.values), crew.tally)
+        state = state[np.resize(np.flatnonzero(state.log_density() > -np.inf), len(state))]
+        mixture = fit_mixture(trail, np.ones(trail.shape[1]), effective)
+        kernel, before = Kernel(target, mixture, trail, odds), state
+        state, trail, record = crew.stir(kernel, state, sweeps, leap=True)
+        odds = record.odds()
+        effective = min(trail.shape[1], len(state) * (1 + sweeps * record.stride / 3))
+        calm = 0 if _drifts(before, state, target.outer) else calm + 1
+        improving = record.stride > 1.15 * best and record.acceptance < 0.55
+        best = max(best, record.stride)
+        if (calm > bool(target.groups) and not improving) or crew.spent > allowance:
+            return Kernel(target, mixture, trail, odds), state, record
+        sweeps = min(math.ceil(sweeps * 1.4), 128 << attempt)
+
+
+def _drifts(before: State, after: State, outer: int) -> bool:
+    """Whether the population's density or position has moved by more than chance would."""
+    old, new = (np.vstack([state.log_density(), state.points[:outer]]) for state in (before, after))
+    error = np.sqrt((old.var(axis=1) + new.var(axis=1)) / len(after))
+    return bool((np.abs(new.mean(axis=1) - old.mean(axis=1)) > 3.5 * error).any())
+
+
+def _without_stragglers(state: State, rng: np.random.Generator) -> State:
+    """Replace chains that are left behind, as a whole or in one group, by copies of others."""
+    density = np.vstack([state.log_density(), state.terms])
+    middle, high = np.quantile(np.maximum(density, -1e100), [0.5, 0.85], axis=1, keepdims=True)
+    behind = (density < middle - 5 * (high - middle) - 8).any(axis=0)
+    if not behind.any():
+        return state
+    if behind.mean() > 0.5:
+        behind = density[0] < middle[0]
+    chosen = np.where(behind, rng.choice(np.flatnonzero(~behind), len(state)), range(len(state)))
+    return state[chosen]
+
+
+def _plan(kernel: Kernel, record: Record, ess: int) -> Plan:
+    """Few long chains if their steps come in batches, and otherwise enough to fill a batch."""
+    cost, overhead = kernel.target.cost, kernel.target.overhead
+    acceptance = record.acceptance
+    if acceptance > LEAPS_PAY:
+        team, teams = 4, int(np.clip(ess / (16 * ESS_PER_CHAIN), 2, MOST_JOBS))
+        leaps = int(np.clip(8 * kernel.calls * overhead / (team * cost), 4, 512))
+        thin = max(1, round(0.5 / acceptance))
+    else:
+        team = 16 * int(np.clip(overhead / (32 * cost), 1, 4))
+        teams = int(np.clip(ess / (team * ESS_PER_CHAIN), 1, MOST_JOBS))
+        leaps = int(np.clip(overhead / (team * cost), 1, 16)) if acceptance > 0.02 else 0
+        thin = max(leaps + 1, min(64, round(0.3 / (record.stride + 1e-9))))
+    cycle = (kernel.calls + bool(leaps)) * overhead + team * (leaps + kernel.calls) * cost
+    return Plan(teams, team, leaps, thin, teams * cycle / (leaps + 1))
+
+
+def _run(
+    kernel: Kernel, population: State, plan: Plan, ess: int, crew: Crew, patient: bool
+) -> tuple[Floats, Diagnosis]:
+    """Lengthen chains until they converge. Unless `patient`, give up on a poor kernel."""
+    chosen = np.resize(crew.generator().permutation(len(population)), plan.chains)
+    states = [population[team] for team in chosen.reshape(plan.teams, plan.team)]
+    draws = np.empty((len(population.values), plan.chains, 0))
+    length = first = math.ceil(2.2 * max(ess / plan.chains, ESS_PER_CHAIN))
+    thin = plan.thin
+    while True:
+        affordable = int((1 - crew.spent) * crew.budget / (plan.seconds * thin))
+        more = max(min(length - draws.shape[2], affordable), 16)
+        work = partial(_advance, kernel, plan.leaps, more, thin)
+        outcomes = crew.run(work, states, more * thin * plan.seconds / plan.teams)[0]
+        states = [state for state, _ in outcomes]
+        draws = np.concatenate([draws, np.concatenate([new for _, new in outcomes], axis=1)], 2)
+        diagnosis = diagnose(draws.transpose(1, 2, 0))
+        shortfall, length = diagnosis.shortfall(ess), draws.shape[2]
+        # Adapting again costs about as much as the warm-up did.
+        poor = length * thin * shortfall > 8 * first * plan.thin
+        poor &= length * thin * plan.seconds * (shortfall - 1) > 0.3
+        hopeless = length * thin * plan.seconds * (shortfall - 1) > 20 * crew.budget
+        if diagnosis.meets(ess) or more >= affordable or (hopeless if patient else poor):
+            return draws.transpose(1, 2, 0), diagnosis
+        growth = float(np.clip(1.1 * shortfall, 1.15, 3))
+        while length > 2 * first or (length * growth * draws[..., 0].size > MOST_NUMBERS):
+            draws, thin = draws[..., (length - 1) % 2 :: 2], 2 * thin
+            length = draws.shape[2]
+        length = math.ceil(length * growth)
+
+
+def _advance(
+    kernel: Kernel,
+    leaps: int,
+    count: int,
+    thin: int,
+    state: State,
+    rng: np.random.Generator,
+    record: Record,
+) -> tuple[State, Floats]:
+    """`count` further draws of a team, as (parameter, chain, draw)."""
+    kept, left = [], count * thin
+    while left:
+        if batch := min(leaps, left - 1):
+            state, visited = kernel.leap(state, batch, rng, record)
+            kept.append(visited[..., (left - 1) % thin :: thin].copy())
+        state = kernel.sweep(state, rng, record)
+        left -= batch + 1
+        if left % thin == 0:
+            kept.append(state.values[..., None])
+    return state, np.concatenate(kept, axis=2)

@@ -1,0 +1,187 @@
+"""A mixture of Student distributions, fitted to a population and used to propose from.
+
+Points are (coordinate, sample) throughout.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from hortega.core.arrays import Floats, Integers
+
+# One broad, heavy-tailed component bounds the weight of any point that the others miss.
+GUARD_SHARE, GUARD_WIDTH, GUARD_DF = 0.03, 1.5, 3.0
+MOST_COMPONENTS = 48
+TWO_HUMPS = 1.6  # kurtosis less squared skewness: 1 for two points, 1.8 if flat, 3 if normal
+
+
+class Mixture:
+    """Components with `shares` (k,), `centres` (k, d), scale matrices (k, d, d) and `df` (k,)."""
+
+    def __init__(self, shares: Floats, centres: Floats, scales: Floats, df: Floats) -> None:
+        self.shares, self.centres, self.scales, self.df = shares / shares.sum(), centres, scales, df
+        self.size = size = centres.shape[1]
+        self.roots = _roots(scales)
+        self._whiten = np.linalg.inv(self.roots)
+        constants = [math.lgamma((v + size) / 2) - math.lgamma(v / 2) for v in df]
+        volumes = _log_volumes(self.roots) + size / 2 * np.log(math.pi * df)
+        self._heights = (np.log(self.shares) + constants - volumes)[:, None]
+        self._bounds = np.cumsum(self.shares)[:-1]
+
+    @classmethod
+    def of(cls, parts: Sequence[Mixture]) -> Mixture:
+        """An even mixture of mixtures."""
+        keys = ("shares", "centres", "scales", "df")
+        return cls(*(np.concatenate([getattr(part, key) for part in parts]) for key in keys))
+
+    def log_density(self, points: Floats) -> Floats:
+        return _normalise(self._components(points)[0])[1]
+
+    def distance(self, steps: Floats) -> Floats:
+        """Squared lengths, as a share of that between two draws. The guard sets the metric."""
+        white = self._whiten[-1] @ steps
+        return np.asarray(np.einsum("dn,dn->n", white, white) * (GUARD_WIDTH**2 / (2 * self.size)))
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        chosen = np.searchsorted(self._bounds, rng.random(count))
+        df = self.df[chosen]
+        return self.centres[chosen].T + self._scatter(chosen, df / rng.chisquare(df), rng)
+
+    def wander(
+        self, points: Floats, steps: Floats, rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """Move points so as to leave the mixture invariant, and give the log density they had.
+
+        A step of 1 is a fresh draw. A smaller one is a Crank-Nicolson step (Cotter et al. 2013)
+        within a component that is drawn, with its latent variance, given the point.
+        """
+        logs, distances = self._components(points)
+        odds, density = _normalise(logs)
+        fresh, count = steps == 1, len(steps)
+        bounds = np.cumsum(np.where(fresh, self.shares[:, None], odds)[:-1], axis=0)
+        chosen = (bounds < rng.random(count)).sum(axis=0)
+        df, centres = self.df[chosen], self.centres[chosen].T
+        distance = np.where(fresh, 0.0, distances[chosen, np.arange(count)])
+        variance = steps**2 * (df + distance) / rng.chisquare(np.where(fresh, df, df + self.size))
+        kept = np.sqrt(1 - steps**2) * (points - centres)
+        return centres + kept + self._scatter(chosen, variance, rng), density
+
+    def _components(self, points: Floats) -> tuple[Floats, Floats]:
+        distances, df = _distances(points, self.centres, self._whiten), self.df[:, None]
+        return self._heights - (df + self.size) / 2 * np.log(1 + distances / df), distances
+
+    def _scatter(self, chosen: Integers, variance: Floats, rng: np.random.Generator) -> Floats:
+        normals = rng.standard_normal((len(chosen), self.size)) * np.sqrt(variance)[:, None]
+        if len(chosen) * self.size**2 < 2000 * len(self.shares):
+            return np.asarray((self.roots[chosen] @ normals[..., None])[..., 0].T)
+        for component, root in enumerate(self.roots):
+            own = np.flatnonzero(chosen == component)
+            normals[own] = normals[own] @ root.T
+        return np.asarray(normals.T)
+
+
+def fit_mixture(points: Floats, weights: Floats, effective: float) -> Mixture:
+    """Fit by EM, splitting components for as long as `effective` independent points justify it."""
+    weights = weights / weights.sum()
+    size, centre = len(points), points @ weights
+    offsets = points - centre[:, None]
+    covariance = (offsets * weights) @ offsets.T
+    floor = 1e-10 * np.diag(covariance) + (1e-13 * centre) ** 2 + 1e-200
+    root = _roots((covariance + np.diag(floor))[None])[0]
+    white = np.linalg.inv(root) @ offsets
+    cost = (size + 1) * (size + 2) / 2 / effective  # Akaike's penalty for one component
+    shares, centres, scales = np.ones(1), np.zeros((1, size)), np.eye(size)[None]
+    claims, score = weights[None], -size / 2 - cost
+    while len(claims) < MOST_COMPONENTS:
+        enough = (3 * size + 20 + size**2 / 4) / effective
+        halves = [_halves(white, offsets, own) if own.sum() > enough else [own] for own in claims]
+        trial = np.concatenate(halves)
+        if len(trial) == len(claims):
+            break
+        for _ in range(5):
+            found = _components(white, trial, effective)
+            roots = _roots(found[2])
+            heights = (np.log(found[0]) - _log_volumes(roots))[:, None]
+            odds, density = _normalise(
+                heights - _distances(white, found[1], np.linalg.inv(roots)) / 2
+            )
+            trial = odds * weights
+        if (better := density @ weights - cost * len(trial)) < score + 0.01:
+            break
+        (shares, centres, scales), claims, score = found, trial, better
+    df = 8.0 + size
+    # A Student's scale is set between matching the centre of the component and its variance.
+    scales = np.concatenate([scales * (df - 1) / df, GUARD_WIDTH**2 * np.eye(size)[None]])
+    return Mixture(
+        np.append(shares * (1 - GUARD_SHARE), GUARD_SHARE),
+        centre + np.concatenate([centres, np.zeros((1, size))]) @ root.T,
+        root @ scales @ root.T,
+        np.append(np.full(len(shares), df), GUARD_DF),
+    )
+
+
+def _components(points: Floats, claims: Floats, effective: float) -> tuple[Floats, Floats, Floats]:
+    """Shares, centres and covariances, given how much of each point each component claims."""
+    claims = claims[claims.sum(axis=1) > 0.5 / effective]
+    shares, size = claims.sum(axis=1), len(points)
+    centres = claims @ points.T / shares[:, None]
+    offsets = points - centres[:, :, None]
+    scatter = (offsets * claims[:, None]) @ offsets.swapaxes(1, 2)
+    # A few imagined points keep a small component from collapsing.
+    imagined = (size + 2) / effective
+    pooled = 0.2 * scatter.sum(axis=0) + 1e-12 * np.eye(size)
+    return shares, centres, (scatter + imagined * pooled) / (shares + 0.2 * imagined)[:, None, None]
+
+
+def _halves(white: Floats, plain: Floats, claims: Floats) -> list[Floats]:
+    """Cut a component between two humps or else across its bend, which third moments reveal."""
+    own = np.flatnonzero(claims > 0.05 * claims.max())
+    weights = claims[own] / claims[own].sum()
+    centre = white[:, own] @ weights
+    offsets = white[:, own] - centre[:, None]
+    variances, axes = np.linalg.eigh((offsets * weights) @ offsets.T)
+    whiten = axes.T / np.sqrt(np.maximum(variances, 1e-14))[:, None]
+    local = whiten @ offsets
+    third = np.array([(local * (row * weights)) @ local.T for row in local]).reshape(len(local), -1)
+    bend = np.linalg.eigh(third @ third.T)[1][:, -1] @ whiten
+    candidates = np.concatenate([[bend @ white], plain])
+    candidates -= (candidates[:, own] @ weights)[:, None]
+    members = candidates[:, own]
+    squares = members * members
+    variance = np.maximum(squares @ weights, 1e-100)
+    skew = (squares * members) @ weights / variance**1.5
+    humps = (squares * squares) @ weights / variance**2 - skew**2
+    above = candidates[humps.argmin() if humps.min() < TWO_HUMPS else 0] > 0
+    return [claims * above, claims * ~above]
+
+
+def _roots(matrices: Floats) -> Floats:
+    """Cholesky factors, with the least loading of the diagonal that rounding makes necessary."""
+    diagonal = matrices * np.eye(matrices.shape[1])
+    for loading in (0.0, 1e-12, 1e-8, 1e-4):
+        try:
+            return np.asarray(np.linalg.cholesky(matrices + loading * diagonal))
+        except np.linalg.LinAlgError:
+            continue
+    return np.sqrt(diagonal)
+
+
+def _log_volumes(roots: Floats) -> Floats:
+    return np.asarray(np.log(np.einsum("kii->ki", roots)).sum(axis=1))
+
+
+def _distances(points: Floats, centres: Floats, whiten: Floats) -> Floats:
+    white = whiten @ points
+    white -= whiten @ centres[:, :, None]
+    return np.asarray(np.einsum("kdn,kdn->kn", white, white))
+
+
+def _normalise(logs: Floats) -> tuple[Floats, Floats]:
+    """The share of each component (k, sample), and the log of their total."""
+    top = logs.max(axis=0)
+    odds = np.exp(np.maximum(logs - top, -60.0))
+    total = odds.sum(axis=0)
+    return odds / total, top + np.log(total)

@@ -1,0 +1,165 @@
+"""Posteriors as xarray objects, and fits as NetCDF files in ArviZ's layout."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from hortega.core.arrays import Floats
+from hortega.core.errors import HortegaError, InputError
+from hortega.core.storage import PathLike, atomic
+from hortega.data.observations import Observations
+from hortega.inference.problem import Problem
+from hortega.inference.space import Space
+from hortega.model.parser import parse_model
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+FORMAT = 1
+MOST_POINTWISE = 10_000_000  # numbers; a larger log-likelihood is left to be recomputed
+MOST_BYTES = 8e9
+
+
+def as_dataset(space: Space, draws: Floats) -> xr.Dataset:
+    """Draws (chain, draw, parameter) by name, with a further dimension for groups."""
+    import xarray as xr
+
+    coordinates: dict[str, Any] = {
+        "chain": np.arange(draws.shape[0]),
+        "draw": np.arange(draws.shape[1]),
+    }
+    variables: dict[str, Any] = {}
+
+    def unused(name: str) -> str:
+        while name in variables or name in coordinates:
+            name += "_"
+        return name
+
+    for index, name in enumerate(space.names[: space.shared]):
+        variables[unused(name)] = (("chain", "draw"), draws[..., index])
+    dimensions: dict[str, str] = {}
+    for effect in space.effects:
+        dimension = dimensions.setdefault(effect.label, unused(effect.label))
+        coordinates[dimension] = list(effect.groups)
+        variables[unused(effect.name)] = (("chain", "draw", dimension), draws[..., effect.columns])
+    return xr.Dataset(variables, coordinates)
+
+
+def write(
+    path: PathLike, problem: Problem, draws: Floats, record: Mapping[str, Any], *, overwrite: bool
+) -> None:
+    """Write the draws with all that is needed to set the problem up again."""
+    import xarray as xr
+
+    from hortega import __version__
+
+    table, posterior = problem.data.table, as_dataset(problem.space, draws)
+    rows = {"row": np.arange(len(table))}
+    given = problem.given.table
+    data = xr.Dataset({"source_row": ("given", given.index), "used": ("given", problem.used)})
+    for index, name in enumerate(given):
+        data[f"column_{index}"] = ("given", given[name].to_numpy(), {"long_name": name})
+    stored = {name: _storable(str(name)) for name in posterior.variables}
+    groups = {
+        "posterior": posterior.rename({k: v for k, v in stored.items() if k != v}),
+        "observed_data": xr.Dataset({"value": ("row", table["value"].to_numpy())}, rows),
+        "constant_data": data,
+    }
+    if draws.shape[0] * draws.shape[1] * len(table) <= MOST_POINTWISE:
+        pointwise = problem.pointwise(draws.reshape(-1, draws.shape[2]))
+        groups["log_likelihood"] = xr.Dataset(
+            {"value": (("chain", "draw", "row"), pointwise.reshape(*draws.shape[:2], -1))},
+            {"chain": posterior["chain"], "draw": posterior["draw"], **rows},
+        )
+    about = {
+        "model_name": problem.model.name,
+        "data_name": problem.data.name,
+        "index_name": given.index.name,
+        "units": problem.data.units,
+        "assumed": problem.assumed,
+        "remarks": problem.remarks,
+        "rtol": problem.rtol,
+        "as_given": problem.as_given,
+        "parameters": problem.space.names,
+        "variables": [stored[name] for name in posterior.data_vars],
+    }
+    attributes = {
+        "hortega_format": FORMAT,
+        "hortega_version": __version__,
+        "model": str(problem.model),
+        "original_model": str(problem.original),
+        "problem": json.dumps(about),
+        "fit": json.dumps(record, default=_plain),
+    }
+    tree = xr.DataTree.from_dict({"/": xr.Dataset(attrs=attributes), **groups})
+    with atomic(path, overwrite=overwrite) as scratch:
+        tree.to_netcdf(scratch, engine="h5netcdf")
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[None]:
+    """Turn whatever a damaged or foreign file causes into an error that names the file."""
+    if not Path(path).is_file():
+        raise InputError(f"Cannot read {path}: there is no such file.")
+    try:
+        yield
+    except HortegaError:
+        raise
+    except (OSError, KeyError, ValueError, TypeError, IndexError, RuntimeError) as error:
+        raise InputError(f"{path} is not a saved fit, or it is damaged ({error}).") from error
+
+
+def read(path: PathLike) -> tuple[Problem, Floats, dict[str, Any]]:
+    """What `write` was given."""
+    import xarray as xr
+
+    with xr.open_datatree(Path(path).resolve(), engine="h5netcdf", phony_dims="sort") as tree:
+        attributes = dict(tree.attrs)
+        if "hortega_format" not in attributes:
+            raise InputError(f"{path} is a NetCDF file, but not a fit that Hortega saved.")
+        if attributes["hortega_format"] != FORMAT:
+            raise InputError(
+                f"{path} has format {attributes['hortega_format']}, and this version of Hortega "
+                f"reads format {FORMAT}. Upgrade Hortega."
+            )
+        if tree.nbytes > MOST_BYTES:
+            raise InputError(f"{path} holds more than the limit of {MOST_BYTES / 1e9:g} GB.")
+        about = json.loads(attributes["problem"])
+        parts = [np.atleast_3d(tree["posterior"][name].to_numpy()) for name in about["variables"]]
+        stored = tree["constant_data"].to_dataset().load()
+    columns = (stored[f"column_{index}"] for index in range(len(stored) - 2))
+    table = pd.DataFrame(
+        {column.attrs["long_name"]: column.to_numpy() for column in columns},
+        index=pd.Index(stored["source_row"].to_numpy(), name=about["index_name"]),
+    )
+    used = stored["used"].to_numpy()
+    given = Observations(table, about["units"], name=about["data_name"])
+    model, original = (
+        replace(parse_model(attributes[key], name=str(path)), name=about["model_name"])
+        for key in ("model", "original_model")
+    )
+    problem = Problem(model, given.subset(used), rtol=about["rtol"], as_given=True)
+    problem.given, problem.used = given, used
+    problem.original, problem.as_given = original, about["as_given"]
+    problem.assumed, problem.remarks = tuple(about["assumed"]), tuple(about["remarks"])
+    positions = {name: column for column, name in enumerate(about["parameters"])}
+    draws = np.concatenate(parts, axis=2)[..., [positions[name] for name in problem.space.names]]
+    return problem, draws, json.loads(attributes["fit"])
+
+
+def _storable(name: str) -> str:
+    """A name that HDF5 does not take for a path."""
+    return re.sub(r"[/%]|^\.", lambda found: f"%{ord(found[0]):02X}", name)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
