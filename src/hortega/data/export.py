@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from hortega.core.storage import PathLike, write_text
+from hortega.core.storage import PathLike, atomic
 
 # A spreadsheet runs a cell that starts with one of these signs, unless an apostrophe comes first.
 # Text that already has such apostrophes gets one more, so that reading can always take one off.
@@ -25,16 +25,22 @@ def csv_text(table: pd.DataFrame) -> str:
                 if isinstance(text, str) and _FORMULA.match(text)
             }
             if changes:
-                safe[place] = column.astype(object).replace(changes)
+                safe[place] = [changes.get(c, c) if isinstance(c, str) else c for c in column]
     header = [protect(_joined(name)) for name in table.columns]
     return safe.to_csv(index=False, header=header, lineterminator="\n")
 
 
-def write_csv(table: pd.DataFrame, path: PathLike, *, overwrite: bool = False) -> None:
-    """Write `csv_text` atomically."""
+def csv_bytes(table: pd.DataFrame) -> bytes:
+    """`csv_text` as the content of a file."""
     text = csv_text(table)
     # Excel takes a file for UTF-8 only if it starts with a byte-order mark.
-    write_text(path, text if text.isascii() else "\ufeff" + text, overwrite=overwrite)
+    return text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace")
+
+
+def write_csv(table: pd.DataFrame, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write `csv_bytes` atomically."""
+    with atomic(path, overwrite=overwrite) as scratch:
+        scratch.write_bytes(csv_bytes(table))
 
 
 def protect(text: str) -> str:

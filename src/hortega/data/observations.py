@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from hortega.core.arrays import Booleans, as_floats
 from hortega.core.errors import DataError, require_known
 from hortega.core.results import Result
+from hortega.data.export import csv_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,6 +30,7 @@ class Observations(Result):
     Attributes:
         units: The unit of "time" and of each variable, where the table gave one.
         name: What messages call the data: the file's name, if there was a file.
+        notes: What the reader decided about the table, in sentences.
     """
 
     def __init__(
@@ -37,12 +39,14 @@ class Observations(Result):
         units: Mapping[str, str] | None = None,
         *,
         name: str = "data",
+        notes: tuple[str, ...] = (),
         warnings: tuple[str, ...] = (),
     ) -> None:
         super().__init__(warnings=warnings)
         self._table = table
         self.units = dict(units or {})
         self.name = name
+        self.notes = notes
 
     @property
     def table(self) -> pd.DataFrame:
@@ -77,6 +81,9 @@ class Observations(Result):
         counts = "".join(f"; {c}: {self.table[c].nunique():,} distinct" for c in groups)
         names = ", ".join(self.variables[:12]) + (", ..." if len(self.variables) > 12 else "")
         return f"{len(self):,} values of {names} at {times.nunique():,} times ({span}){counts}."
+
+    def __repr__(self) -> str:
+        return "\n".join([super().__repr__(), *(f"Note: {note}" for note in self.notes)])
 
     def __len__(self) -> int:
         return len(self.table)
@@ -150,6 +157,15 @@ class Observations(Result):
             raise DataError("No observations would be left.")
         return self._with(self.table[keep])
 
+    def to_csv(self) -> str:
+        """The table as long CSV with its units, which `read_data` reads back to the same table."""
+        table = self.table.reset_index(drop=True)
+        if any(variable in self.units for variable in self.variables):
+            table["unit"] = table["variable"].map(self.units)
+        if "time" in self.units:
+            table = table.rename(columns={"time": f"time ({self.units['time']})"})
+        return csv_text(table)
+
     def plot(self) -> Figure:
         """Each variable over time, with its values coloured by group."""
         from hortega.data.plotting import plot_observations
@@ -165,7 +181,9 @@ class Observations(Result):
         return found
 
     def _with(self, table: pd.DataFrame) -> Observations:
-        return Observations(table, self.units, name=self.name, warnings=self.warnings)
+        return Observations(
+            table, self.units, name=self.name, notes=self.notes, warnings=self.warnings
+        )
 
 
 def as_names(given: Any) -> list[str]:
