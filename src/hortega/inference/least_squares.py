@@ -31,7 +31,7 @@ class Minima:
     Attributes:
         points: (problem, parameter).
         costs: The cost there; infinite for a problem that could not be evaluated at its start.
-        curvatures: The curvature (JᵀJ) at the last point that was linearised.
+        curvatures: The curvature (JᵀJ) in use at the last point that was linearised.
         converged: Whether it stopped because no step could lower the cost by the tolerance.
         rounds: How many rounds it took.
     """
@@ -112,7 +112,8 @@ def minimise(
     tolerance: float = 1e-8,
     absolute: float = 0.0,
     scaled: bool = True,
-    longest: float = np.inf,
+    longest: ArrayLike = np.inf,
+    secant: float = 0.0,
 ) -> Minima:
     """Minimise any cost that has a Gauss-Newton curvature, from each row of `starts`.
 
@@ -122,14 +123,18 @@ def minimise(
             `tolerance * |cost| + absolute`, and the local model promises no more than that.
         scaled: Damp each parameter by its own curvature, which makes the steps independent of
             units. Turn it off when the parameters already share a natural scale.
-        longest: The most that a step may change any one parameter.
+        longest: The most that a step may change each parameter.
+        secant: After a step that gains less than this, update the last curvature by BFGS in place
+            of taking a new one. That keeps convergence fast where the Gauss-Newton curvature is
+            poor (Fletcher and Xu 1987).
     """
     count, size = starts.shape
     movable = np.broadcast_to(np.asarray(free, dtype=bool), starts.shape)
     low, high = (np.broadcast_to(np.asarray(x, dtype=float), starts.shape) for x in (lower, upper))
     points = np.clip(starts, low, high)
     gradients, curvatures = np.zeros((count, size)), np.zeros((count, size, size))
-    weights = np.zeros((count, size))
+    weights, strides = np.zeros((2, count, size))
+    gains = np.full(count, np.inf)
     damping = np.full(count, 1e-2)
     converged, taken = np.zeros(count, dtype=bool), np.zeros(count, dtype=np.int64)
     with np.errstate(all="ignore"):
@@ -138,7 +143,14 @@ def minimise(
         for _ in range(rounds):
             checkpoint()
             if moved.size:
-                gradients[moved], curvatures[moved] = linearise(points[moved], moved)
+                gradient, curvature = linearise(points[moved], moved)
+                if (slow := gains[moved] < secant).any():
+                    old = moved[slow]
+                    change = gradient[slow] - gradients[old]
+                    curvature[slow] = _updated(
+                        curvatures[old], strides[old], change, curvature[slow]
+                    )
+                gradients[moved], curvatures[moved] = gradient, curvature
                 usable = np.isfinite(curvatures[active].sum(axis=(1, 2)) + gradients[active].sum(1))
                 active = active[usable]
             if not active.size:
@@ -154,13 +166,18 @@ def minimise(
                 weights[active] = diagonal.max(axis=1, keepdims=True, initial=0.0)
             tried = damping[active, None] * LADDER
             steps, promise = _steps(gradient, curvature, weights[active], moving, tried)
-            steps /= np.maximum(np.abs(steps).max(2, keepdims=True, initial=0.0) / longest, 1.0)
+            steps /= np.maximum((np.abs(steps) / longest).max(2, keepdims=True, initial=0.0), 1.0)
             trials = np.clip(here[:, None] + steps, low[active, None], high[active, None])
             found = cost(trials.reshape(tried.size, size), np.repeat(active, len(LADDER)))
             found = _or_infinite(found).reshape(tried.shape)
             best = np.arange(len(active)), found.argmin(axis=1)
             gain = costs[active] - found[best]
             better = gain > 0
+            # A rejected step makes the next curvature a fresh one.
+            gains[active] = np.where(
+                better & (gains[active] > 0), gain, np.where(better, np.inf, 0)
+            )
+            strides[active] = trials[best] - here
             points[active[better]] = trials[best][better]
             costs[active[better]] = found[best][better]
             damping[active] = np.maximum(
@@ -189,6 +206,15 @@ def _steps(
     steps = -np.linalg.solve(damped, pull)
     promise = -(steps * (pull + 0.5 * matrix @ steps)).sum(axis=(2, 3))
     return steps[..., 0] * units[:, None], promise
+
+
+def _updated(old: Floats, stride: Floats, change: Floats, fresh: Floats) -> Floats:
+    """The BFGS update of a curvature, or the fresh one where the cost did not curve upwards."""
+    image = (old @ stride[..., None])[..., 0]
+    expected, found = ((stride * x).sum(axis=1)[:, None, None] for x in (image, change))
+    gained, lost = (x[:, :, None] * x[:, None, :] for x in (change, image))
+    sound = (expected > 0) & (found > 1e-3 * expected)
+    return np.where(sound, old + gained / found - lost / expected, fresh)
 
 
 def _or_infinite(costs: Floats) -> Floats:

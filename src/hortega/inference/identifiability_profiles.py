@@ -1,0 +1,136 @@
+"""Profile likelihoods (Raue et al. 2009), for every parameter and both directions at once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hortega.core.arrays import Floats, Integers
+from hortega.core.progress import progress
+from hortega.inference.surface import Surface
+
+# A profile is followed in its height, sqrt(2 × the rise in cost), which is straight for a parabola.
+STRIDE = 0.25  # of the height of the confidence limit
+BEYOND = 1.15
+FARTHEST = 6 * np.log(10)
+MOST_STEPS = 40
+TOLERANCE = 1e-4
+
+
+@dataclass
+class Branch:
+    """One parameter's profile in one direction.
+
+    Attributes:
+        points: The best point for each value tried, from the optimum outwards.
+        rises: How far the cost is above the optimum's at each.
+        limit: Where the profile crosses the threshold, along the axis. NaN if it never does.
+        end: Why it stopped short: "bound", "flat", "unsolvable", or "" if it did not.
+        held_by: The columns whose bounds, not the data, made it cross.
+    """
+
+    column: int
+    direction: int
+    step: float
+    points: list[Floats]
+    rises: list[float] = field(default_factory=lambda: [0.0])
+    limit: float = np.nan
+    end: str = "flat"
+    held_by: tuple[int, ...] = ()
+    retries: int = 0
+
+    def proposal(self, bounds: Floats) -> Floats:
+        """The next start: along the line through the last two points."""
+        last, column = self.points[-1], self.column
+        course = np.zeros(len(last)) if len(self.points) == 1 else last - self.points[-2]
+        course *= self.step / (abs(course[column]) or 1.0)
+        course[column] = self.direction * self.step
+        return np.asarray(np.clip(last + course, *bounds))
+
+    def accept(self, point: Floats, rise: float, threshold: float, surface: Surface) -> bool:
+        """Take or refuse the optimum for a proposal, and say whether to go on."""
+        column, goal = self.column, _height(threshold)
+        before, height = _height(self.rises[-1]), _height(rise)
+        moved = abs(point[column] - self.points[-1][column])
+        if height - before > 2 * STRIDE * goal and self.retries < 6:
+            # A leap may be a ridge that was lost, so it is believed only at a short step.
+            self.step = moved * max(STRIDE * goal / (height - before), 0.1)
+            self.retries += 1
+            return True
+        if not np.isfinite(rise):
+            self.end = "unsolvable"
+            return False
+        if np.isnan(self.limit) and rise >= threshold:
+            back = (height - goal) / (height - before)
+            self.limit, self.end = point[column] - self.direction * back * moved, ""
+        self.points.append(point)
+        self.rises.append(rise)
+        self.step = moved * min(STRIDE * goal / max(height - before, 1e-9), 3.0)
+        self.retries = 0
+        if surface.logged[column]:
+            self.step = min(self.step, 3.0)
+        if point[column] == surface.bounds[int(self.direction > 0), column]:
+            stated = surface.stated[int(self.direction > 0), column]
+            self.end = "bound" if self.end and stated else self.end
+            return False
+        distance = abs(point[column] - self.points[0][column])
+        return height < BEYOND * goal and distance < (FARTHEST if surface.logged[column] else 1e4)
+
+
+def trace_profiles(
+    surface: Surface, best: Floats, columns: Integers, threshold: float
+) -> tuple[list[Branch], float]:
+    """The lower and then the upper branch of each column, and the cost at `best`."""
+    floor = float(surface.cost(best[None])[0])
+    curvature = surface.linearise(best[None])[1][0]
+    ridge = np.diag(1e-9 * np.diag(curvature) + 1e-9)
+    errors = np.sqrt(np.abs(np.diag(np.linalg.pinv(np.nan_to_num(curvature + ridge), 0.0))))
+    steps = np.minimum(STRIDE * _height(threshold) * errors, 0.5)
+    branches = [Branch(c, way, steps[c], [best]) for c in columns.tolist() for way in (-1, 1)]
+    going = branches
+    with progress("Profiling", len(branches)) as advance:
+        for _ in range(MOST_STEPS):
+            if not going:
+                break
+            free = _others(surface, going)
+            starts = np.array([branch.proposal(surface.bounds) for branch in going])
+            # Where the course is a poor guess, the last point is the better start.
+            plain = np.where(free, [branch.points[-1] for branch in going], starts)
+            costs = np.nan_to_num(surface.cost(np.vstack([starts, plain])), nan=np.inf).reshape(
+                2, -1
+            )
+            starts = np.where((costs[0] <= costs[1])[:, None], starts, plain)
+            found = surface.descend(starts, free=free, rounds=40, absolute=TOLERANCE, scaled=False)
+            count, results = len(going), zip(going, found.points, found.costs - floor, strict=True)
+            going = [b for b, point, rise in results if b.accept(point, rise, threshold, surface)]
+            advance(count - len(going))
+    _release_bounds(surface, branches, floor + threshold)
+    return branches, floor
+
+
+def _release_bounds(surface: Surface, branches: list[Branch], ceiling: float) -> None:
+    """Withdraw each limit that another parameter's bound made, and the data did not."""
+    loose = surface.stated & ~surface.of_noise
+    pressed = {id(b): ((b.points[-1] == surface.bounds) & loose).any(axis=0) for b in branches}
+    for branch in branches:
+        pressed[id(branch)][branch.column] = False
+    doubtful = [b for b in branches if not b.end and pressed[id(b)].any()]
+    if not doubtful:
+        return
+    lower, upper = np.where(loose, surface.open_ends, surface.bounds)
+    starts = np.array([branch.points[-1] for branch in doubtful])
+    free = _others(surface, doubtful)
+    found = surface.descend(starts, free=free, lower=lower, upper=upper, absolute=TOLERANCE)
+    for branch, cost in zip(doubtful, found.costs, strict=True):
+        if cost < ceiling:
+            branch.limit, branch.end = np.nan, "bound"
+            branch.held_by = tuple(np.flatnonzero(pressed[id(branch)]).tolist())
+
+
+def _others(surface: Surface, branches: list[Branch]) -> np.ndarray:
+    return np.not_equal.outer([branch.column for branch in branches], np.arange(surface.size))
+
+
+def _height(rise: float) -> float:
+    return float(np.sqrt(2 * max(rise, 0.0)))

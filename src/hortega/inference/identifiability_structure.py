@@ -1,0 +1,195 @@
+"""Which parameters no amount of such data could fix, and which combinations of them it could.
+
+A direction in which no row's prediction or noise changes lies in the null space of the
+sensitivities. That is found at several points, since a product of powers keeps its gradient from
+point to point on the log scale, and a weighted sum does so on the plain scale.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hortega.core.arrays import Booleans, Floats
+from hortega.core.errors import AnalysisError
+from hortega.inference.surface import Surface
+
+RTOL, STEP = 1e-11, 1e-4
+MOST_POINTS = 24
+JITTER = 0.25
+NEGLIGIBLE = 1e-3  # of a unit vector's components
+
+
+@dataclass(frozen=True)
+class Combination:
+    """A product of powers or a weighted sum that the data can fix, though not its members."""
+
+    weights: dict[int, float]
+    product: bool
+
+    def text(self, names: tuple[str, ...]) -> str:
+        """As it would be written in a model."""
+        terms = [(names[column], weight) for column, weight in self.weights.items()]
+        terms.sort(key=lambda term: term[1] < 0)
+        if self.product:
+            parts = [
+                f"{'*' if w > 0 else '/'}{name}{'' if abs(w) == 1 else f'^{abs(w):g}'}"
+                for name, w in terms
+            ]
+            return "".join(parts).removeprefix("*")
+        parts = [
+            f" {'+' if w > 0 else '-'} {'' if abs(w) == 1 else f'{abs(w):g}*'}{name}"
+            for name, w in terms
+        ]
+        return "".join(parts).removeprefix(" + ")
+
+
+@dataclass(frozen=True)
+class Structure:
+    """What the sensitivities say of the shared parameters.
+
+    Attributes:
+        inert: Those that change nothing that was measured.
+        tangled: Those whose effect others can undo.
+        freedom: How many of the tangled ones would have to be fixed to determine the others.
+        combinations: The simple functions of the tangled ones that are determined.
+    """
+
+    inert: Booleans
+    tangled: Booleans
+    freedom: int
+    combinations: tuple[Combination, ...]
+
+
+def find_structure(surface: Surface, best: Floats, rng: np.random.Generator) -> Structure:
+    """The structure at generic points near the best fit and near the nominal values."""
+    surface, shared = surface.solved(RTOL), surface.shared
+    centres = np.vstack([surface.to_points(surface.space.nominal[None]), best])
+    points = np.resize(centres, (2 * min(shared + 3, MOST_POINTS), surface.size))
+    points[:, shared:] = 0.0
+    reach = np.minimum(
+        JITTER * _sizes(surface, points), np.ptp(surface.bounds[:, :shared], axis=0) / 8
+    )
+    inside = points[:, :shared].clip(
+        *(surface.bounds[:, :shared, None] + 2 * np.array([reach.T, -reach.T])).swapaxes(1, 2)
+    )
+    points[:, :shared] = inside + reach * rng.uniform(-1, 1, inside.shape)
+
+    spreads = np.isin(np.arange(shared), [effect.spread for effect in surface.space.effects])
+    felt, found = spreads.copy(), []
+    for point in points:
+        if (slopes := _sensitivities(surface, point)) is None:
+            continue
+        matrix, error = slopes
+        felt |= np.linalg.norm(matrix, axis=0) > error
+        found.append((point, np.linalg.qr(matrix, mode="r"), error))
+        if len(_null_space(found[-1][1][:, ~spreads], error)) == 0:
+            # Full rank at one point is full rank almost everywhere.
+            return Structure(~felt, np.zeros(shared, dtype=bool), 0, ())
+    if not found:
+        raise AnalysisError("The model cannot be solved accurately near its best fit.")
+
+    columns = np.flatnonzero(felt & ~spreads)
+    spaces = [_null_space(matrix[:, columns], error) for _, matrix, error in found]
+    freedom = min(map(len, spaces))
+    generic = [index for index, space in enumerate(spaces) if len(space) == freedom]
+    nulls = np.array([spaces[index] for index in generic])
+    involved = np.median(np.linalg.norm(nulls, axis=1), axis=0) > NEGLIGIBLE
+    tangled = np.isin(np.arange(shared), columns[involved])
+    if not freedom:
+        return Structure(~felt, tangled, 0, ())
+    points = np.array([found[index][0] for index in generic])
+    values = surface.to_values(points)[:, :shared]
+    strides = _sizes(surface, points) * np.where(surface.logged, values, surface.unit)
+    moves = nulls[:, :, involved] * strides[:, None, tangled]
+    return Structure(~felt, tangled, freedom, _combinations(moves, values[:, tangled], tangled))
+
+
+def _sizes(surface: Surface, points: Floats) -> Floats:
+    """A move that matters along each axis: a factor of e, or a value's own size up to a unit."""
+    size = np.abs(surface.to_values(points)[:, : surface.shared]) / surface.unit
+    return np.where(surface.logged, 1.0, np.where(size > 0, size.clip(1e-3, 1.0), 1.0))
+
+
+def _sensitivities(surface: Surface, point: Floats) -> tuple[Floats, float] | None:
+    """Relative slopes (argument of a row, parameter), and a bound on their error."""
+    moves = np.eye(surface.shared, surface.size) * STEP * _sizes(surface, point[None]).T
+    points = point + np.concatenate([moves, -moves, 2 * moves, -2 * moves])
+    with np.errstate(all="ignore"):
+        blocks, _ = surface.problem.rows.arguments(surface.to_values(points).T)
+    variables = surface.problem.data.table["variable"].to_numpy()
+    parts = []
+    for block, given in blocks:
+        for argument in given.values():
+            values = np.broadcast_to(argument, (len(block.rows), len(points)))
+            for name in dict.fromkeys(variables[block.rows]):
+                own = values[variables[block.rows] == name]
+                size = np.abs(own).max(axis=1, keepdims=True)
+                parts.append(own / (size + 1e-3 * size.max() + 1e-300))
+    up, down, far_up, far_down = np.split(np.concatenate(parts), 4, axis=1)
+    near, far = (up - down) / (2 * STEP), (far_up - far_down) / (4 * STEP)
+    if not np.isfinite(near + far).all():
+        return None
+    # Two step sizes disagree by about the error of either, and their blend is better than both.
+    error = 10 * np.linalg.norm(near - far) + 1e3 * RTOL * np.sqrt(len(near))
+    return (4 * near - far) / 3, float(error)
+
+
+def _null_space(matrix: Floats, error: float) -> Floats:
+    """Orthonormal rows that the matrix sends to less than `error`."""
+    if not matrix.size:
+        return np.eye(matrix.shape[1])
+    _, strengths, directions = np.linalg.svd(matrix)
+    return np.asarray(directions[np.sum(strengths > error) :])
+
+
+def _combinations(moves: Floats, values: Floats, tangled: Booleans) -> tuple[Combination, ...]:
+    """The products and sums that none of the moves (point, direction, parameter) changes."""
+    columns, found = np.flatnonzero(tangled), []
+    gradients = np.empty((0, len(columns)))
+    typical = np.median(np.abs(values), axis=0)
+    for product, units in ((True, values[:, None]), (False, typical)):
+        stacked = (moves / units).reshape(-1, len(columns))
+        stacked /= np.linalg.norm(stacked, axis=1, keepdims=True)
+        basis = _null_space(stacked, NEGLIGIBLE)
+        if len(columns) - len(basis) >= len(stacked):
+            continue  # with so few points, something would stay constant by chance
+        for row in _simplest(basis):
+            wider = np.vstack([gradients, row if product else row * values[0] / typical])
+            if np.count_nonzero(row) < 2 or np.linalg.matrix_rank(wider, rtol=1e-6) < len(wider):
+                continue
+            gradients, weights = wider, row if product else row / typical
+            weights = weights / np.abs(weights[weights != 0]).min()
+            weights *= np.sign(np.sign(weights).sum() or weights[weights != 0][0])
+            rounded = {
+                int(c): float(f"{w:.3g}") for c, w in zip(columns, weights, strict=True) if w
+            }
+            found.append(Combination(rounded, product))
+    return tuple(found)
+
+
+def _simplest(basis: Floats) -> Floats:
+    """The basis of the same space with the fewest terms, and of those the fewest minus signs."""
+    order = np.arange(basis.shape[1])
+    choices = [_echelon(basis, np.roll(order, -shift)) for shift in order]
+
+    def clutter(rows: Floats) -> tuple[int, int]:
+        return np.count_nonzero(rows), np.minimum((rows < 0).sum(1), (rows > 0).sum(1)).sum()
+
+    return min(choices, key=clutter)
+
+
+def _echelon(basis: Floats, order: np.ndarray) -> Floats:
+    """The reduced row echelon form, with pivots taken from the columns in the given order."""
+    rows, done = basis.copy(), 0
+    for column in order:
+        if done == len(rows):
+            break
+        pivot = done + np.abs(rows[done:, column]).argmax()
+        if abs(rows[pivot, column]) > 10 * NEGLIGIBLE:
+            rows[[done, pivot]] = rows[[pivot, done]]
+            row = rows[done] / rows[done, column]
+            rows -= np.outer(rows[:, column], row)
+            rows[done], done = row, done + 1
+    return np.where(np.abs(rows) > NEGLIGIBLE, rows, 0.0)

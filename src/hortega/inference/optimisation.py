@@ -1,0 +1,256 @@
+"""The best fit, by many local searches that advance as one batch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hortega.core.arrays import Booleans, Floats, as_count, choose_seed
+from hortega.core.errors import AnalysisError, ModelError, require_known, warn
+from hortega.core.progress import progress
+from hortega.core.results import Result
+from hortega.core.workers import Workers, spread
+from hortega.inference.least_squares import Minima
+from hortega.inference.problem import Problem
+from hortega.inference.surface import Surface
+from hortega.model.model import Condition, Model
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+OBJECTIVES = ("likelihood", "posterior")
+BATCH, MOST_STARTS = 32, 100_000
+BATCHES = (1, 1, 2, 4, 8)  # in each wave, until enough starts agree
+ENOUGH = 3
+AGREEMENT = 0.01  # in log-likelihood
+SCREENED = 16  # draws from the prior for each start
+PATIENCE = 20_000  # solver steps, beyond which a point is not worth exploring
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Optimum(Result):
+    """The best fit that was found. Make one with `optimise`.
+
+    Attributes:
+        values: The estimate of every parameter, and each group's most likely value.
+        log_likelihood: The log-likelihood there, with random effects integrated out.
+        scores: What each start reached of the objective, best first.
+        finished: Whether each of those came to rest.
+        ends: Where each of those ended, (start, parameter).
+        bounded: "lower" or "upper" for each parameter that fits as well at that end of its range.
+    """
+
+    problem: Problem
+    values: Mapping[str, float]
+    log_likelihood: float
+    scores: Floats
+    finished: Booleans
+    ends: Floats
+    bounded: Mapping[str, str]
+
+    @property
+    def agreeing(self) -> int:
+        """How many starts came within 0.01 of the best."""
+        return int(np.sum(self.scores >= self.scores[0] - AGREEMENT))
+
+    @property
+    def converged(self) -> bool:
+        """Whether the best start came to rest, and another one confirms it."""
+        return bool(self.finished[: self.agreeing].any()) and self.agreeing > 1
+
+    @cached_property
+    def model(self) -> Model:
+        """The model with the estimates as its nominal values."""
+        model, space = self.problem.model, self.problem.space
+        conditions = dict(model.conditions)
+        for label in self.problem.data.conditions:
+            own = {
+                name: self.values[space.names[column]]
+                for name, column in space.columns(label).items()
+                if space.names[column] != name
+            }
+            if own:
+                old = conditions.get(label, Condition())
+                conditions[label] = replace(old, parameters={**old.parameters, **own})
+        shared = {name: x for name, x in self.values.items() if name in model.parameters}
+        return replace(model.with_values(shared), conditions=conditions)
+
+    @property
+    def headline(self) -> str:
+        """The log-likelihood reached, how many starts agree, and what was assumed."""
+        what = "likelihood" if self.settings["objective"] == "likelihood" else "a posteriori"
+        text = (
+            f"Maximum {what}: log-likelihood {self.log_likelihood:.4f}, "
+            f"reached by {self.agreeing:,} of {len(self.scores):,} starts."
+        )
+        assumed = ["Assumed:", *(f"    {line}" for line in self.problem.assumed)]
+        return "\n".join([text, *(assumed if self.problem.assumed else ())])
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """By parameter: the estimate, its range over the starts that agree, and any bound."""
+        import pandas as pd
+
+        names = self.problem.space.names[: self.problem.space.shared]
+        best = self.ends[: self.agreeing, : len(names)]
+        columns = {"estimate": best[0], "least": best.min(axis=0), "greatest": best.max(axis=0)}
+        bounds = [self.bounded.get(name, "") for name in names]
+        return pd.DataFrame({**columns, "at_bound": bounds}, pd.Index(names, name="parameter"))
+
+    def plot(self) -> Figure:
+        """How far each start ended below the best. A long first step is a trustworthy optimum."""
+        from hortega.figures.panels import Panel, Points, Rule, draw_panels
+
+        gaps = np.maximum(self.scores[0] - self.scores, AGREEMENT / 10)
+        ranks = np.arange(1, len(gaps) + 1)
+        kinds = {"came to rest": self.finished, "still moving": ~self.finished & np.isfinite(gaps)}
+        points = [
+            Points(ranks[rows], gaps[rows], label, colour=index, marker=index)
+            for index, (label, rows) in enumerate(kinds.items())
+            if rows.any()
+        ]
+        panel = Panel(
+            [*points, Rule(y=AGREEMENT, label="limit of agreement")],
+            xlabel="starts, best first",
+            ylabel=f"log {self.settings['objective']} below the best",
+            log_y=True,
+        )
+        return draw_panels([panel], title=f"{self.agreeing} of {len(gaps)} starts agree")
+
+
+def optimise(
+    model: Any,
+    data: Any = None,
+    *,
+    objective: str = "likelihood",
+    starts: int | None = None,
+    seed: int | None = None,
+    workers: Workers = None,
+) -> Optimum:
+    """Find the parameters that fit best, from the nominal values and from draws of the priors.
+
+    Args:
+        model: A model, or a PEtab problem in place of both model and data.
+        objective: "likelihood", for which the priors give only bounds and starts, or "posterior".
+        starts: How many searches to run. By default 32, and up to 512 until three agree.
+    """
+    require_known(objective, OBJECTIVES, "objective")
+    count = None if starts is None else as_count(starts, "starts", most=MOST_STARTS)
+    seed, problem = choose_seed(seed), Problem(model, data)
+    surface = surface_of(problem, priors=objective == "posterior")
+    minima = search(surface, count, seed, workers)
+    best, names = minima.points[:1], problem.space.names
+    ends = surface.to_values(minima.points)
+    ends[:, : surface.shared] = ends[:, : surface.shared].clip(*surface.supports)
+    priors = surface.log_priors(best).sum() if surface.with_priors else 0.0
+    return Optimum(
+        problem=problem,
+        values=dict(zip(names, ends[0].tolist(), strict=True)),
+        log_likelihood=float(-minima.costs[0] - priors),
+        scores=-minima.costs,
+        finished=minima.converged,
+        ends=ends,
+        bounded=_bounded(surface, best),
+        seed=seed,
+        settings={"objective": objective, "starts": len(ends)},
+        warnings=warn(*problem.notes, *doubts(minima)),
+    )
+
+
+def surface_of(problem: Problem, *, priors: bool = False) -> Surface:
+    """The surface of a problem, solved accurately enough for its last digits to count."""
+    if not problem.space.shared:
+        raise ModelError("Nothing is estimated. Give some parameter a prior.")
+    return Surface(problem, priors=priors).solved(1e-8)
+
+
+def search(surface: Surface, starts: int | None, seed: int, workers: Workers) -> Minima:
+    """Where the starts end, best first."""
+    surface.require_small()
+    waves = [BATCH * batches for batches in BATCHES] if starts is None else [starts]
+    found: list[Minima] = []
+    with progress("Optimising", starts) as advance:
+        for wave in waves:
+            sizes = [min(BATCH, wave - done) for done in range(0, wave, BATCH)]
+            jobs = list(enumerate(sizes, start=len(found)))
+            for part in spread(partial(_explore, surface, seed), jobs, workers):
+                found.append(part)
+                advance(len(part.costs))
+            costs = np.concatenate([part.costs for part in found])
+            if np.isfinite(costs.min()) and np.sum(costs <= costs.min() + AGREEMENT) >= ENOUGH:
+                break
+    if not np.isfinite(costs.min()):
+        cause = surface.problem.rows.explain(surface.space.nominal)
+        raise AnalysisError(
+            f"None of {len(costs):,} starts gives the data a likelihood. "
+            f"{f'At the nominal values: {cause}' if cause else 'Check the noise and the priors.'}"
+        )
+    order = np.argsort(costs, kind="stable")
+    joined = ([getattr(part, field.name) for part in found] for field in fields(Minima))
+    return Minima(*(np.concatenate(parts)[order] for parts in joined))
+
+
+def doubts(minima: Minima) -> list[str]:
+    """The reasons not to trust the best of some sorted minima."""
+    notes, agree = [], minima.costs <= minima.costs[0] + AGREEMENT
+    if agree.sum() == 1:
+        notes.append(
+            "Only one start reached the best fit, so there may be better. Try more starts."
+        )
+    if not minima.converged[agree].any():
+        notes.append("The best start was still moving when it stopped.")
+    if failed := int(np.isinf(minima.costs).sum()):
+        notes.append(f"{failed:,} of {len(agree):,} starts could not be evaluated.")
+    return notes
+
+
+def _explore(surface: Surface, seed: int, job: tuple[int, int]) -> Minima:
+    """One batch of starts: all go downhill roughly, and those near the best to the bottom."""
+    number, count = job
+    rough = surface.solved(1e-6, PATIENCE)
+    starts, costs = _starts(rough, count, np.random.default_rng([seed, number]), number == 0)
+    if np.isinf(costs).all():
+        rough = surface
+    minima = rough.descend(starts, rounds=150, absolute=1e-3, scaled=False)
+    near = np.flatnonzero(np.isfinite(minima.costs) & (minima.costs <= minima.costs.min() + 2))
+    if near.size:
+        polished = surface.descend(minima.points[near], rounds=200, absolute=1e-6)
+        for field in fields(Minima):
+            getattr(minima, field.name)[near] = getattr(polished, field.name)
+    return minima
+
+
+def _starts(
+    surface: Surface, count: int, rng: np.random.Generator, nominal: bool
+) -> tuple[Floats, Floats]:
+    """Half are the best of many draws from the prior, and half are any that can be solved."""
+    space = surface.space
+    points = surface.to_points(np.vstack([space.nominal, space.draw(SCREENED * count, rng)]))
+    # With one level of noise for all, the draws are ranked by their curves.
+    points[1:, surface.of_noise] = points[0, surface.of_noise]
+    points[:, surface.shared :] = 0.0
+    with np.errstate(all="ignore"):
+        costs = -surface.problem.log_likelihood(surface.to_values(points))
+    drawn = np.arange(1, len(points))
+    best = drawn[np.argsort(costs[1:], kind="stable")[: count // 2]]
+    rest = np.setdiff1d(drawn, best)
+    rest = rest[np.argsort(np.isinf(costs[rest]), kind="stable")]
+    chosen = np.concatenate([np.zeros(int(nominal), dtype=int), best, rest])[:count]
+    return points[chosen], costs[chosen]
+
+
+def _bounded(surface: Surface, best: Floats) -> dict[str, str]:
+    found, shared = {}, np.arange(surface.shared)
+    for side, ends in zip(("lower", "upper"), surface.bounds, strict=True):
+        moved = np.repeat(best, surface.shared + 1, axis=0)
+        moved[shared, shared] = ends[shared]
+        costs = surface.solved(1e-8, PATIENCE).cost(moved)
+        for index in np.flatnonzero(costs[:-1] <= costs[-1] + 1e-4):
+            name = surface.space.names[index]
+            found[name] = "either" if name in found else side
+    return found
