@@ -1,0 +1,238 @@
+"""Stacking the columns into the long table."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hortega.core.arrays import Booleans, Floats, Integers
+from hortega.core.errors import DataError, suggest
+from hortega.data.cells import Notation
+from hortega.data.columns import Column, Measurements, Text
+from hortega.data.headings import fold, read_heading
+from hortega.data.layout import Remarks
+from hortega.data.observations import COLUMNS
+from hortega.data.roles import Roles
+from hortega.data.series import Series
+
+_SIDES = {"left": -1, "below": -1, "<": -1, "right": 1, "above": 1, ">": 1}
+_SIDES |= dict.fromkeys(["", "none", "no", "false", "0", "na"], 0)
+FILL_DOWN = "Fill it in or, if it repeats the cell above, pass fill_down=True"
+
+
+class LongTable:
+    """The values of all series, row by row, and a way to line anything else up with them."""
+
+    def __init__(self, series: list[Series], notation: Notation, remarks: Remarks) -> None:
+        self.series = series
+        self.remarks = remarks
+        self.parts = [_measurements(one, notation, remarks) for one in series]
+        self.numbers = series[0].column.cells.index
+        values = np.column_stack([part.value for part in self.parts])
+        present = ~np.isnan(values)
+        self.used: Booleans = present.any(axis=1)
+        self.rows, self.places = np.nonzero(present)
+        self.present: Booleans | None = None if present.all() else present
+        self.values = self._flat(values)
+        remarks.left_out(self.numbers[~self.used].tolist(), "no values", serious=True)
+        if missing := int((~present[self.used]).sum()) if self.present is not None else 0:
+            remarks.notes.append(f"Cells that are empty or marked as missing: {missing:,}.")
+
+    def by_row(self, text: Text) -> Text:
+        """Labels of the rows, for each value."""
+        return Text(text.codes[self.rows], text.names)
+
+    def by_series(self, names: Sequence[str]) -> Text:
+        """Labels of the series, for each value."""
+        codes, distinct = pd.factorize(np.array(names, dtype=object))
+        return Text(codes[self.places], list(distinct))
+
+    def required(self, column: Column, role: str) -> Text:
+        """A label that every value must have."""
+        text = column.text()
+        if "" in text.names:
+            empty = (text.codes == text.names.index("")) & self.used
+            column.refuse(empty, f"gives no {role}. {FILL_DOWN}")
+        spellings = Counter(name.casefold() for name in text.names)
+        if role != "variable" and (alike := [n for n in text.names if spellings[n.casefold()] > 1]):
+            self.remarks.warnings.append(
+                f"In column {column.title}, '{alike[0]}' is also written in another case; "
+                "the spellings were kept apart."
+            )
+        return self.by_row(text)
+
+    def optional(self, part: str, absent: float = np.nan) -> Floats | None:
+        """The sd, n or side of each value, if any series has them."""
+        columns = [getattr(one, part) for one in self.parts]
+        if all(column is None for column in columns):
+            return None
+        filler = np.full(len(self.numbers), absent)
+        return self._flat(np.column_stack([filler if one is None else one for one in columns]))
+
+    def _flat(self, grid: Floats) -> Floats:
+        return grid.ravel() if self.present is None else grid[self.present]
+
+
+def assemble(
+    long: LongTable, times: Floats, roles: Roles, wanted: Mapping[str, str]
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The table and the variables' units. `wanted` chooses variables and gives their names."""
+    variable, units = _variables(long, roles)
+    found: dict[str, Any] = {"time": times, "variable": variable, "value": long.values}
+    if roles.study:
+        found["study"] = long.required(roles.study, "study")
+    conditions = [long.required(column, "condition") for column in roles.conditions]
+    if any(one.heading.condition for one in long.series):
+        conditions.append(long.by_series([one.heading.condition or "other" for one in long.series]))
+    if conditions:
+        found["condition"] = _joined(conditions)
+    found["sd"], found["n"] = long.optional("spread"), long.optional("n")
+    found["censoring"] = _censoring(long, roles.censoring)
+    labels = [
+        (column.heading.text or "label", long.by_row(column.text())) for column in roles.labels
+    ]
+    for subject in dict.fromkeys(one.heading.subject for one in long.series if one.heading.subject):
+        # Mouse 1 of one condition is not mouse 1 of another.
+        names = [f"{one.heading.condition} {one.heading.replicate}".strip() for one in long.series]
+        labels.append((subject, long.by_series(names)))
+    for name, text in labels:
+        while name in found or name in COLUMNS:
+            name += " label"
+        found[name] = text
+
+    keep: Integers | slice = slice(None)
+    if wanted:
+        new_names = _renamed(variable.names, long.series, roles, wanted)
+        keep = np.flatnonzero(
+            np.array([name in new_names for name in variable.names])[variable.codes]
+        )
+        found["variable"] = Text(variable.codes, [new_names.get(n, n) for n in variable.names])
+        units = {new_names[name]: unit for name, unit in units.items() if name in new_names}
+    table = {
+        name: column.take(keep) if isinstance(column, Text) else column[keep]
+        for name, column in found.items()
+        if column is not None
+    }
+    for name in ("sd", "n"):
+        if name in table and np.isnan(table[name]).all():
+            del table[name]
+    index = pd.Index(long.numbers.to_numpy()[long.rows[keep]], name="row")
+    return pd.DataFrame(table, index=index, copy=False), units
+
+
+def _measurements(series: Series, notation: Notation, remarks: Remarks) -> Measurements:
+    """A series with its companions, and with any SEM turned into an sd."""
+    read = series.column.measurements(notation, series.heading)
+    extra = {kind: column.numbers(notation) for kind, column in series.companions.items()}
+    for kind, numbers in extra.items():
+        if kind == "n":
+            bad = (numbers < 1) | (numbers % 1 > 0)
+            series.companions[kind].refuse(
+                bad & ~np.isnan(read.value), "is not a count of 1 or more"
+            )
+        else:
+            series.companions[kind].refuse(numbers < 0, f"is negative, which no {kind} can be")
+    n = _either(extra.get("n"), read.n)
+    written_sem = series.heading.spread == "sem"
+    sd = _either(extra.get("sd"), None if written_sem else read.spread)
+    sem = _either(extra.get("sem"), read.spread if written_sem else None)
+    if sem is not None:
+        sd = _either(sd, sem if n is None else sem * np.sqrt(np.nan_to_num(n, nan=1)))
+        remarks.notes.append(
+            "A standard error became an sd: times √n, or as it is where n is not given."
+        )
+    elif read.spread is not None and not series.heading.spread:
+        remarks.notes.append(
+            "What follows ± was read as an sd; '± SEM' in the header would change that."
+        )
+    return Measurements(read.value, sd, n, read.side, read.unit or series.heading.unit)
+
+
+def _either(first: Floats | None, second: Floats | None) -> Floats | None:
+    if first is None or second is None:
+        return second if first is None else first
+    return np.where(np.isnan(first), second, first)
+
+
+def _variables(long: LongTable, roles: Roles) -> tuple[Text, dict[str, str]]:
+    """Each value's variable, and the units of the variables."""
+    if roles.variable is None:
+        variable = long.by_series([one.heading.name or "value" for one in long.series])
+        pairs = zip(long.series, long.parts, strict=True)
+        units = {one.heading.name or "value": part.unit for one, part in pairs if part.unit}
+    else:
+        variable = long.required(roles.variable, "variable")
+        unit = next((part.unit for part in long.parts if part.unit), "")
+        units = {name: unit for name in variable.names if unit and name}
+        if any(one.heading.time for one in long.series):
+            variable, units = _split_units(variable, units)
+    if roles.unit is not None:
+        written = long.by_row(roles.unit.text())
+        seen: dict[str, str] = {}
+        for pair in pd.unique(variable.codes * len(written.names) + written.codes):
+            name, unit = (
+                variable.names[pair // len(written.names)],
+                written.names[pair % len(written.names)],
+            )
+            if unit and seen.setdefault(name, unit) != unit:
+                raise DataError(
+                    f"Column {roles.unit.title} gives {name} in both {seen[name]} and {unit}. "
+                    "Convert the values to one unit."
+                )
+        units |= seen
+    if "time" in units:
+        del units["time"]
+    return variable, units
+
+
+def _split_units(variable: Text, units: dict[str, str]) -> tuple[Text, dict[str, str]]:
+    """With times across the top, the names of rows carry units as headers do."""
+    headings = [read_heading(name) for name in variable.names]
+    names = [heading.whole for heading in headings]
+    if len(set(names)) < len(names):
+        return variable, units
+    own = {h.whole: h.unit or units.get(h.text, "") for h in headings}
+    return Text(variable.codes, names), {name: unit for name, unit in own.items() if unit}
+
+
+def _renamed(
+    names: list[str], series: list[Series], roles: Roles, wanted: Mapping[str, str]
+) -> dict[str, str]:
+    """For each variable that was asked for, its new name."""
+    known = {name: name for name in names}
+    if roles.variable is None:
+        for one in series:
+            own = one.heading.name or "value"
+            known = {one.heading.text: own, one.heading.whole: own} | known
+    loose = {fold(text): name for text, name in known.items()}
+    renamed = {}
+    for asked, new in wanted.items():
+        if (name := known.get(asked, loose.get(fold(asked)))) is None:
+            raise DataError(f"variables: there is no variable '{asked}'.{suggest(asked, names)}")
+        renamed[name] = name if new == asked and fold(asked) != fold(name) else new
+    return renamed
+
+
+def _joined(texts: list[Text]) -> Text:
+    joined = texts[0]
+    for text in texts[1:]:
+        codes, pairs = pd.factorize(joined.codes * len(text.names) + text.codes)
+        parts = [divmod(pair, len(text.names)) for pair in pairs]
+        joined = Text(codes, [f"{joined.names[a]}_{text.names[b]}" for a, b in parts])
+    return joined
+
+
+def _censoring(long: LongTable, column: Column | None) -> Text | None:
+    sides = long.optional("side", absent=0)
+    if column is not None:
+        text = column.text()
+        stated = np.array([_SIDES.get(name.casefold(), np.nan) for name in text.names])[text.codes]
+        column.refuse(np.isnan(stated), "must be left (below the value), right (above) or empty")
+        sides = stated[long.rows] if sides is None else np.where(sides, sides, stated[long.rows])
+    if sides is None or not sides.any():
+        return None
+    return Text(sides.astype(int) + 1, ["left", "", "right"])

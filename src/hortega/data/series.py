@@ -1,0 +1,238 @@
+"""Sorting the columns of numbers: values, their replicates, and their sd, SEM and n."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+from hortega.core.errors import DataError
+from hortega.data import words
+from hortega.data.cells import as_text, is_number
+from hortega.data.columns import Column
+from hortega.data.headings import Heading, fold
+from hortega.data.layout import Remarks
+from hortega.data.roles import Hints, Roles, matching
+
+_NUMBERED = re.compile(r"(?P<stem>.+?)[ _.](?P<number>\d{1,3})")
+
+
+@dataclass(eq=False)
+class Series:
+    """A column of values, with the columns that give its "sd", "sem" and "n"."""
+
+    column: Column
+    heading: Heading
+    companions: dict[str, Column] = field(default_factory=dict)
+
+    @property
+    def cell(self) -> tuple[str, str, str]:
+        """What replicates share: a variable, a condition and, if it is in the header, a time."""
+        return self.heading.name, self.heading.condition, self.heading.time
+
+
+def gather_series(roles: Roles, hints: Hints, remarks: Remarks) -> list[Series]:
+    """The columns of values. Other numbers that are not their companions become labels."""
+    columns = [Series(column, column.heading) for column in roles.measured]
+    _name_unnamed(columns, remarks)
+    _tell_units_apart(columns)
+    _find_numbered_replicates(columns, hints)
+    kinds = {series: _kind(series, columns, roles, hints) for series in columns}
+    values = [series for series in columns if kinds[series] in ("", "mean")]
+    for series in values:
+        keep_name = kinds[series] == "mean" or series.heading.replicate
+        if not keep_name or not (series.heading.name or series.heading.time or len(values) > 1):
+            name = series.heading.whole if series.heading.statistic else series.heading.name
+            series.heading = replace(series.heading, name=name)
+    for series in columns:
+        if kinds[series] not in ("", "mean"):
+            for partner in _partners(series, kinds, values, remarks):
+                partner.companions[kinds[series]] = series.column
+    values = _without_summaries(values, kinds, remarks)
+    if others := [series.column.title for series in columns if kinds[series] == "other"]:
+        remarks.notes.append(f"Statistics that are not used were left out: {', '.join(others)}.")
+    return _chosen(values, roles, hints)
+
+
+def _name_unnamed(columns: list[Series], remarks: Remarks) -> None:
+    """Columns without a header continue the one on their left, as in Prism's tables."""
+    before = None
+    for series in columns:
+        if not series.heading.text:
+            if before is None or before.column.place != series.column.place - 1:
+                raise DataError(
+                    f"Column {series.column.title} has numbers but no header. Give it one, or "
+                    f"leave it out with ignore='{series.column.place + 1}'."
+                )
+            series.heading = before.heading
+            note = f"Unnamed columns after '{before.heading.text:.60}' were read as its replicates."
+            remarks.notes.append(note)
+        before = series
+
+
+def _tell_units_apart(columns: list[Series]) -> None:
+    """In "size (left)" and "size (right)", the brackets hold part of the name and not a unit."""
+    units = defaultdict(set)
+    for series in columns:
+        if series.heading.name and series.heading.unit:
+            units[series.heading.name].add(series.heading.unit)
+    for series in columns:
+        heading = series.heading
+        if len(found := units[heading.name]) > 1 and heading.unit:
+            if any(words.CONTROL.fullmatch(fold(unit)) for unit in found):
+                series.heading = replace(heading, condition=heading.unit, unit="")
+            else:
+                series.heading = replace(heading, name=f"{heading.name} ({heading.unit})", unit="")
+
+
+def _find_numbered_replicates(columns: list[Series], hints: Hints) -> None:
+    """M1_1 and M1_2 are replicates, x_1 and x_2 are variables, and size_1, size_2 may be either."""
+    stems: dict[str, list[tuple[int, Series]]] = defaultdict(list)
+    for series in columns:
+        if found := _NUMBERED.fullmatch(series.heading.name):
+            stems[found["stem"]].append((int(found["number"]), series))
+    names = {series.heading.name for series in columns}
+    runs = {
+        stem: members
+        for stem, members in stems.items()
+        if sorted({number for number, _ in members})
+        == list(range(1, max(n for n, _ in members) + 1))
+        and len(members) + (stem in names) > 1
+        and not any(series.heading.name in hints.variables for _, series in members)
+    }
+    for stem, members in runs.items():
+        repeated = stem in names and all(s.heading.name.endswith(f".{n}") for n, s in members)
+        if stem not in hints.variables and not repeated:
+            if len(stem) == 1:
+                continue
+            if len(runs) == 1 and not stem[-1].isdigit():
+                if hints.variables:
+                    continue
+                listed = [series.heading.name for _, series in members[:3]]
+                raise DataError(
+                    f"The columns {', '.join(listed)} could be replicates of one variable, or "
+                    f"different variables. Say which with variables=['{stem}'] or "
+                    f"variables={listed}, adding any others."
+                )
+        for number, series in members:
+            series.heading = replace(series.heading, name=stem, replicate=str(number))
+
+
+def _kind(series: Series, columns: list[Series], roles: Roles, hints: Hints) -> str:
+    """The statistic that a column holds, or "" if its header only looks like one."""
+    heading, sample = series.heading, series.column.sample
+    kind = "n" if heading.key in words.SAMPLE_SIZE else heading.statistic
+    if heading.key in words.SAMPLE_SIZE:
+        series.heading = replace(heading, name="")
+        return kind
+    if kind in ("", "mean"):
+        return kind
+    others = [other for other in columns if other is not series]
+    if not others or heading.whole in hints.variables or heading.whole == hints.value:
+        return ""
+    if kind in ("sd", "sem"):
+        if any("(" in as_text(cell) for cell in sample):
+            return "mean"
+        # Se and Sd may be a model's own names.
+        return "" if heading.whole in ("Se", "Sd") and not _has_mean(others) else kind
+    partnered = any(fold(other.heading.name) == fold(heading.name) for other in others)
+    if kind == "other":
+        return kind if (partnered if heading.name else _has_mean(others)) else ""
+    counts = all(is_number(cell) and re.fullmatch(r"\d+(\.0*)?", as_text(cell)) for cell in sample)
+    if heading.name:
+        return kind if partnered and counts else ""
+    summarised = (
+        roles.variable is not None
+        or _has_mean(others)
+        or any(o.heading.spread or "±" in as_text(o.column.sample[0]) for o in others)
+    )
+    return kind if summarised or (heading.whole == "n" and counts) else ""
+
+
+def _has_mean(columns: list[Series]) -> bool:
+    return any(series.heading.statistic == "mean" for series in columns)
+
+
+def _partners(
+    series: Series, kinds: dict[Series, str], values: list[Series], remarks: Remarks
+) -> list[Series]:
+    """The columns of values that an sd, SEM or n column belongs to."""
+    heading, kind = series.heading, kinds[series]
+    if kind == "other":
+        return []
+    alike = [s for s in values if s.cell[1:] == series.cell[1:] or not any(series.cell[1:])]
+    free = [s for s in alike if kind not in s.companions]
+    if heading.name:
+        key = fold(heading.name)
+        found = [s for s in free if s.heading.name == heading.name]
+        found = found or [s for s in free if fold(s.heading.name) == key]
+        if not found:
+            claimed = {fold(s.heading.name) for s in kinds if kinds[s] == kind}
+            keys = {s: fold(s.heading.name) for s in free if fold(s.heading.name) not in claimed}
+            found = [s for s, own in keys.items() if own.startswith(key) or key.startswith(own)]
+            if len(found) == 1:
+                titles = f"{series.column.title} was paired with {found[0].column.title}"
+                remarks.notes.append(f"Column {titles}, whose name is nearly the same.")
+            else:
+                found = []
+        found = [s for s in found if kinds[s] == "mean"] or found
+        if found:
+            return found
+    else:
+        alone = sum(k == kind and not s.heading.name for s, k in kinds.items()) == 1
+        if alone and (kind == "n" or len(alike) == 1):
+            return free
+        before = [s for s in alike if s.column.place < series.column.place][-1:]
+        # One sd after all of several variables could be the last one's, or everyone's.
+        if (
+            before
+            and before[0] in free
+            and not (alone and before[0] is alike[-1] and _several(alike))
+        ):
+            return before
+    raise DataError(
+        f"Column {series.column.title} looks like the {kind} of a variable, but of which is not "
+        f"clear. Name it like 'M1 {kind}', leave it out with ignore=, or list it in variables=."
+    )
+
+
+def _several(values: list[Series]) -> bool:
+    return len({series.cell for series in values if series.heading.name}) > 1
+
+
+def _without_summaries(
+    values: list[Series], kinds: dict[Series, str], remarks: Remarks
+) -> list[Series]:
+    """A mean beside its own replicates would count them twice."""
+    raw = [series for series in values if kinds[series] != "mean"]
+    cells = {series.cell for series in raw}
+    kept = []
+    for series in values:
+        if kinds[series] == "mean":
+            before = [s.cell for s in values if s.column.place < series.column.place][-2:]
+            follows = not series.heading.name and len(before) == 2 and before[0] == before[1]
+            if series.cell in cells or (follows and before[0] in cells):
+                remarks.notes.append(f"Left out {series.column.title}: the replicates are used.")
+                continue
+            if not series.heading.name and len({s.heading.name for s in values}) > 1:
+                series.heading = replace(series.heading, name=series.heading.whole)
+        kept.append(series)
+    return kept
+
+
+def _chosen(values: list[Series], roles: Roles, hints: Hints) -> list[Series]:
+    """The series that the hints ask for. In a long table, other numbers label the rows."""
+    chosen = values
+    if hints.value is not None:
+        wanted = matching([series.column for series in values], hints.value)
+        chosen = [series for series in values if series.column in wanted]
+    elif roles.variable is not None:
+        generic = [s for s in values if fold(s.heading.name) in (*words.VALUE, "")]
+        chosen = [s for s in generic if fold(s.heading.name) == "value"] or generic or values
+    if roles.variable is not None and len({series.heading.name for series in chosen}) > 1:
+        titles = " and ".join(series.column.title for series in chosen[:6])
+        raise DataError(f"The columns {titles} could each hold the values. Choose with value=.")
+    roles.labels += [series.column for series in values if series not in chosen]
+    if not chosen:
+        raise DataError("No column of measurements was found. Name them with variables=.")
+    return chosen
