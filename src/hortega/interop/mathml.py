@@ -177,6 +177,12 @@ class MathReader:
                 raise ModelError(f"The function '{name}' is not defined.")
             if definition.getNumArguments() != len(arguments):
                 raise ModelError(f"'{name}' cannot take {len(arguments)} arguments.")
+            # Before SBML had rateOf or random numbers, an annotation gave a stand-in its meaning.
+            annotation = definition.getAnnotationString()
+            if "sbml.org/annotations/distribution" in annotation:
+                raise ModelError(f"The function '{name}' draws random numbers: not supported.")
+            if "wiki/Derivative" in annotation and len(arguments) == 1:
+                return self._rate_of(arguments[0])
             if name in self._calling:
                 raise ModelError(f"The function '{name}' calls itself.")
             self._calling.add(name)

@@ -12,7 +12,12 @@ from hortega.interop.extras import extra
 from hortega.interop.mathml import OPERATORS, id_symbol
 from hortega.model import algebra as a
 from hortega.model import functions as f
+from hortega.model.expressions import FUNCTIONS
 from hortega.model.priors import Prior
+
+# Ids that PEtab's formulas give a meaning of their own, in any case.
+RESERVED_WORDS = {"time", "true", "false", "inf", "nan", "piecewise", *FUNCTIONS} - {"gamma"}
+RESERVED_WORDS |= {f"arc{name}" for name in RESERVED_WORDS}
 
 _BUILDERS: dict[str, Callable[..., Expr]] = {
     "Add": a.total,
@@ -97,3 +102,23 @@ def prior(kind: str, arguments: Sequence[float], lower: float, upper: float, sca
         return Prior(family, (max(values[0], lower), min(values[1], upper)))
     least = Prior(family, values).support[0]
     return Prior(family, values, lower if lower > least else -math.inf, upper)
+
+
+def petab_prior(given: Prior, parameter: str) -> tuple[str, tuple[float, ...]]:
+    """What version 2 of PEtab calls a prior, and its arguments there. Bounds do the truncating."""
+    family, (first, *others) = given.family, given.arguments
+    if family in ("uniform", "loguniform"):
+        return family.replace("log", "log-"), given.support
+    if family in ("normal", "laplace", "cauchy"):
+        return family, given.arguments
+    if family in ("lognormal", "loglaplace"):
+        return family.replace("log", "log-"), (math.log(first), *others)
+    if family in ("halfnormal", "halfcauchy"):
+        return family.removeprefix("half"), (0.0, first)
+    if family == "gamma":
+        return family, (first, 1 / others[0])
+    if family == "exponential":
+        return family, (1 / first,)
+    if family == "weibull" and first == 2:
+        return "rayleigh", (others[0] / math.sqrt(2),)
+    raise ModelError(f"PEtab cannot say the prior {parameter} ~ {given}.")

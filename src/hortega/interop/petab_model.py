@@ -231,7 +231,7 @@ class Assembly:
     def _variables(
         self, name: str, scale: Expr, rows: dict[int, Measurement]
     ) -> dict[str, dict[int, Measurement]]:
-        """An observable's rows by data variable: several, if an experiment fills it in several ways."""
+        """The rows by data variable: one for each way in which an experiment fills placeholders."""
         formula = self.tables.observables[name].formula
         ways = {k: tuple(self._filled(row, formula, scale).values()) for k, row in rows.items()}
         pairs = {(row.experiment, ways[index]) for index, row in rows.items()}

@@ -23,7 +23,7 @@ from hortega.model.tokens import quoted_name
 
 @dataclass(frozen=True)
 class Species:
-    """How a species is held. `size` is None in a compartment that has no dimensions."""
+    """How a species is held. `size` is None in a compartment without dimensions or size."""
 
     sbml_id: str
     size: Expr | None
@@ -100,13 +100,14 @@ class Translation:
 
     def _read_quantities(self, sbml: Any) -> None:
         sizes: dict[str, Expr | None] = {}
-        self._unsized = set()
         for item in sbml.getListOfCompartments():
             name = self._declare(item, a.number(item.getSize() if item.isSetSize() else 1.0))
-            is_point = item.getSpatialDimensionsAsDouble() == 0
+            setters = sbml.getRuleByVariable, sbml.getInitialAssignmentBySymbol
+            sized = item.isSetSize() or any(find(item.getId()) is not None for find in setters)
+            is_point = item.getSpatialDimensionsAsDouble() == 0 and not sized
             sizes[item.getId()] = None if is_point else symbol(name)
-            if not is_point and not item.isSetSize():
-                self._unsized.add(name)
+            if not is_point and not sized:
+                warn(f"{self.file} gives no size for '{name}'. It is taken to be 1.")
         for item in sbml.getListOfSpecies():
             if item.getCompartment() not in sizes:
                 raise ModelError(f"Line {item.getLine()}: '{item.getId()}' is in no compartment.")
@@ -177,10 +178,7 @@ class Translation:
                 (self._rates if rule.isRate() else self.expressions)[name] = formula
         for assignment in sbml.getListOfInitialAssignments():
             if (formula := self._math.read(assignment)) is not None:
-                self._values[name := self._target(assignment, assignment.getSymbol())] = formula
-                self._unsized.discard(name)
-        if unsized := sorted(self._unsized - self.expressions.keys()):
-            warn(f"{self.file} gives no size for {', '.join(unsized)}. It is taken to be 1.")
+                self._values[self._target(assignment, assignment.getSymbol())] = formula
 
     def _read_events(self, sbml: Any) -> Iterator[When]:
         """The events, with assignments to ids that are not yet assignments to states."""
