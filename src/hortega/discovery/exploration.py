@@ -13,7 +13,7 @@ from hortega.core.workers import Workers
 from hortega.discovery.dynamics import Dynamics
 from hortega.discovery.fitting import Batch, Candidate, Fitter
 from hortega.discovery.plausibility import Plausibility
-from hortega.discovery.proposals import first_guesses, neighbours
+from hortega.discovery.proposals import first_guesses, neighbours, wild_guesses
 from hortega.discovery.record import KNEES, flatten
 from hortega.discovery.subsets import Flows
 
@@ -23,6 +23,8 @@ WINDOW = 10.0
 PARENTS, CHILDREN = 4, 14
 SHORT_ROUNDS, WHOLE_ROUNDS = 3, 10
 FIT_ROUNDS = 12
+# While a model leaves this share of a variable's variance unexplained, more wild guesses are made.
+POOR = 0.1
 # Only a series this long is ever judged in pieces, as chaos requires.
 LONG = 40
 
@@ -113,7 +115,9 @@ def explore(
         Fitter(dynamics, Plausibility(dynamics.space, record.positive), record.cut()), workers
     )
     short.add(_seeds(short.fitter, rng))
-    for _ in range(SHORT_ROUNDS):
+    for round_ in range(SHORT_ROUNDS):
+        if round_ == 0 or _unexplained(short) > POOR:
+            short.add(wild_guesses(short.fitter, rng, ADDITIVE))
         short.grow()
         advance(1)
 
@@ -136,6 +140,8 @@ def explore(
         if round_ == 2 and _unpredictable(short, whole):
             pool = Pool(replace(short.fitter, plausibility=plausibility, horizon=horizon), workers)
             pool.add(ranked[: 3 * CHILDREN])
+        if round_ == 2 and _unexplained(pool) > POOR:
+            pool.add(wild_guesses(pool.fitter, rng, ADDITIVE))
         pool.grow()
         advance(1)
     return pool
@@ -176,3 +182,13 @@ def _unpredictable(short: Pool, whole: Pool) -> bool:
             np.log(noise_levels(pool.fitter, replace(pool.ranked()[0], shape=ADDITIVE))).mean()
         )
     return bool(misses[1] > misses[0] + np.log(2))
+
+
+def _unexplained(pool: Pool) -> float:
+    """The largest share of a variable's variance that the best model leaves as noise."""
+    if not (ranked := pool.ranked()):
+        return 1.0
+    record = pool.fitter.dynamics.record
+    levels = noise_levels(pool.fitter, replace(ranked[0], shape=ADDITIVE))
+    variances = [record.value[record.variable == index].var() for index in range(len(levels))]
+    return float(np.max(levels**2 / np.maximum(variances, 1e-6)))

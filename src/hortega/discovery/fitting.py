@@ -65,7 +65,7 @@ class Fitter:
     @cached_property
     def solver(self) -> Solver:
         """A model that needs many more steps than there are points is wild, and fails cheaply."""
-        steps = (150 + 6 * self.pieces.times.shape[1]) * (1e-5 / self.rtol) ** 0.25
+        steps = (300 + 6 * self.pieces.times.shape[1]) * (1e-5 / self.rtol) ** 0.25
         return self.dynamics.solver(self.rtol, int(steps))
 
     @cached_property

@@ -10,8 +10,11 @@ from hortega.core.arrays import Floats
 from hortega.discovery.fitting import START_SD, Batch, Candidate, Fitter
 from hortega.discovery.knowledge import evaluator
 from hortega.discovery.library import Library
+from hortega.discovery.plausibility import RULED_OUT
 from hortega.discovery.record import KNEES, flatness
 from hortega.discovery.subsets import VALUE_SD, Regression, best_subsets
+
+WILD_VALUES = 200_000
 
 
 def most_flows(fitter: Fitter) -> int:
@@ -144,3 +147,42 @@ def neighbours(fitter: Fitter, parent: Candidate, keep: int) -> list[Candidate]:
         starts, expected = starts.reshape(parent.starts.shape), parent.score + score - level
         children.append(Candidate(flows, own, constants, starts, parent.shape, expected))
     return children
+
+
+def wild_guesses(fitter: Fitter, rng: np.random.Generator, shape: int) -> list[Candidate]:
+    """The best of many models drawn from the prior, at speeds up to those that the data would miss.
+
+    When a cycle or a burst falls between the points, no regression along the data can see it.
+    """
+    dynamics, pieces, prior = fitter.dynamics, fitter.pieces, fitter.plausibility
+    space, size = dynamics.space, len(pieces.counts)
+    count = int(np.clip(WILD_VALUES // len(pieces.weight), 200, min(3000, 200 * len(space) + 200)))
+    flows, values = np.zeros((count, 0), dtype=np.int64), np.zeros((count, 0))
+    largest = most_flows(fitter)
+    ones = np.ones((count, len(space)))
+    for chance in (1.0, 0.9, 0.25):
+        for variable in range(size):
+            odds = np.stack([prior.of_additions(flows, values, s * ones) for s in (-1, 1)], axis=2)
+            odds[:, space.changes[:, variable] == 0] = -np.inf
+            odds = np.pad(odds, ((0, 0), (0, 1), (0, 0)), constant_values=RULED_OUT / 2)
+            np.put_along_axis(odds, flows[..., None], RULED_OUT / 2, axis=1)
+            picks = (odds + rng.gumbel(size=odds.shape)).reshape(count, -1).argmax(axis=1)
+            fresh = (rng.random(count) < chance) & (flows != picks[:, None] // 2).all(axis=1)
+            flows = np.column_stack([flows, np.where(fresh, picks // 2, len(space))])
+            values = np.column_stack([values, 2.0 * (picks % 2) - 1])
+    values *= np.exp(rng.uniform(0, 2.2, (count, 1)) + 0.5 * rng.standard_normal(values.shape))
+    order = np.argsort(flows, axis=1)
+    flows, values = (np.take_along_axis(each, order, axis=1) for each in (flows, values))
+    constants = rng.standard_normal((count, len(space.constants)))
+    starts = np.where(prior.positive, np.abs(pieces.first_values), pieces.first_values)
+    guesses = [
+        Candidate(tuple(own[:used].tolist()), numbers[:used], scores, starts, shape)
+        for own, numbers, scores, used in zip(flows, values, constants, (flows < len(space)).sum(axis=1), strict=True)
+        if used <= largest
+    ]
+    if not guesses:
+        return []
+    batch = Batch(fitter, guesses)
+    with np.errstate(all="ignore"):
+        costs = batch.cost(batch.points, np.arange(len(guesses)))
+    return [guesses[index] for index in np.argsort(costs)[: count // 40]]
