@@ -11,13 +11,13 @@ from itertools import islice
 import pandas as pd
 
 from hortega.core.errors import DataError
-from hortega.data.cells import MISSING, decimal_mark, is_measurement, is_number
+from hortega.data.cells import MISSING, as_text, decimal_mark, is_measurement, is_number
 from hortega.data.layout import find_header
 from hortega.data.sheets import HEAD_ROWS, Rows, Sheet, frame_of, head_of, require_size
 from hortega.data.times import is_time
 
 # Code pages beyond these cannot be told from them by the few letters that a table has.
-ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251")
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252", "cp1251"]
 LARGE_TEXT = 200_000
 HEAD_TEXT = 2_000_000
 
@@ -45,21 +45,16 @@ def text_sheet(content: bytes, encoding: str | None) -> Sheet:
 
 
 def _decode(content: bytes, encoding: str | None) -> str:
-    import chardet
+    from charset_normalizer import from_bytes
 
-    encoding = (
-        encoding
-        or (
-            chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)[
-                "encoding"
-            ]
-        )
-    )
     try:
-        text = content.decode(encoding or "utf-8")
-    except (UnicodeError, LookupError, TypeError, ValueError):
+        if encoding:
+            text = content.decode(encoding)
+        else:
+            text = str(from_bytes(content, cp_isolation=ENCODINGS, threshold=1)[0])
+    except (LookupError, TypeError, ValueError):
         raise DataError(
-            f"This is neither a workbook nor text in {encoding or 'a known encoding'}. "
+            f"This is neither a workbook nor text in {encoding or 'a usual encoding'}. "
             "If it is text, name its encoding with encoding=."
         ) from None
     return text.removeprefix("\ufeff").replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
@@ -113,7 +108,9 @@ def _score(start: str, delimiter: str) -> tuple[bool, int]:
         return False, 0
     rows = [row[:50] for row in head if len(row) > 1]
     count = sum(is_measurement(cell) or is_time(cell) for row in rows for cell in row)
-    return find_header(head) is not None, count
+    at = find_header(head)
+    # A wrong delimiter leaves the header whole, and a row of numbers then passes for it.
+    return at is not None and not as_text(head[at][0])[:1].isdigit(), count
 
 
 def _body(

@@ -12,9 +12,10 @@ LONGEST_HEADER = 300
 
 # The first of these that a table has is its time. Two of one rank are a question for the user.
 _TIME_RANKS = (
-    r"time ?(points?)?s?|t|(time|days?|hours?|hrs?|weeks?|minutes?|seconds?|dpi|hpi|wpi|dpf|hpf|dpo)"
-    r"( (post|after|since|from|of|in|on|pi|p i|elapsed|no|number)\b.*)?|time \w{1,7}|time ?point .*"
-    r"|(study|elapsed|sampling|sample|post ?\w+) (time|days?|hours?|weeks?)|zeit|temps|tiempo",
+    r"time ?(points?)?s?|t|time \w{1,7}|time ?point .*|zeit|temps|tiempo"
+    r"|(time|days?|hours?|hrs?|weeks?|minutes?|seconds?|dpi|hpi|wpi|dpf|hpf|dpo)"
+    r"( (post|after|since|from|of|in|on|pi|p i|elapsed|no|number)\b.*)?"
+    r"|(study|elapsed|sampling|sample|post ?\w+) (time|days?|hours?|weeks?)",
     r"(years?|months?)( (post|after|since)\b.*)?|generations?|steps?|passages?|cycles?",
     r"dates?|date ?time|timestamp",
     r"[thd]|mins?|secs?|wks?|div|age",
@@ -32,7 +33,8 @@ _STATISTIC_FORMS = (
     re.compile(rf"(?i)(?:{_ANY})(?:[ _.:-]+(?:of )?(?P<name>.+))"),
 )
 _SPREAD = re.compile(
-    rf"(?i)[ ,]*(?:means? ?)?(?:±|\+/?-) ?(?:(?P<sem>{_STATISTICS['sem']})|{_STATISTICS['sd']})(?!\w)"
+    r"(?i)[ ,]*(?:means? ?)?(?:±|\+/?-) ?"
+    rf"(?:(?P<sem>{_STATISTICS['sem']})|{_STATISTICS['sd']})(?!\w)"
 )
 _SUBJECTS = "mouse|rat|animal|subject|patient|donor"
 _REPLICATE = re.compile(

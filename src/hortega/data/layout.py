@@ -139,6 +139,10 @@ def without_notes(
 
 def with_times_on_top(columns: list[Column]) -> list[Column]:
     """The columns with times taken from their headers, if at least two headers give one."""
+    first = columns[0].heading.text
+    bare = [float(c.heading.text) for c in columns if re.fullmatch(r"\d+(\.\d+)?", c.heading.text)]
+    if is_number(first) or first in columns[0].sample or bare != sorted(bare):
+        return columns  # The first row is data: the table has no header.
     mangled = [c.heading.name for c in columns if re.fullmatch(r"X\d[\d.]*", c.heading.name)]
     # R puts an X before a header that is a number, but X1, X2, X3 are more often names.
     by_r = mangled != [f"X{number + 1}" for number in range(len(mangled))]

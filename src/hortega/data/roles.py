@@ -15,7 +15,7 @@ from hortega.data.cells import as_text, is_measurement, is_number
 from hortega.data.columns import Column
 from hortega.data.headings import fold
 from hortega.data.layout import Remarks
-from hortega.data.times import has_time_unit, is_date
+from hortega.data.times import has_time_unit, is_date, is_time
 
 DETAIL_ROWS = 2000
 
@@ -95,7 +95,8 @@ def choose_time(columns: list[Column], hints: Hints) -> Column | None:
         return columns[0]
     ranked = [(c.heading.time_rank, c) for c in free if c.heading.time_rank is not None]
     # "Day" may head a column of names, in a table whose times run across the top.
-    ranked = [(rank, c) for rank, c in ranked if c.share(lambda cell: _has_digit(as_text(cell)))]
+    on_top = sum(is_time(column.heading.name) for column in columns) > 1
+    ranked = [(rank, c) for rank, c in ranked if c.share(is_time) or not on_top]
     best = min((rank for rank, _ in ranked), default=None)
     found = [column for rank, column in ranked if rank == best]
     if best is None or best > 1:
@@ -110,7 +111,7 @@ def choose_time(columns: list[Column], hints: Hints) -> Column | None:
 def unnamed_time(columns: list[Column]) -> Column:
     """A first column without a header, if it alone can be the time."""
     first = columns[0]
-    if is_number(first.heading.text or "x"):
+    if is_number(first.heading.text) or _repeats_header(first):
         raise DataError("The table has no header. Add a first row that names the columns.")
     if not first.heading.text and [c for c in columns if _rises(c)] == [first]:
         steps = np.diff([float(cell) for cell in first.sample])
@@ -118,6 +119,10 @@ def unnamed_time(columns: list[Column]) -> Column:
             return first
     titles = ", ".join(column.title for column in columns[:12])
     raise DataError(f"No column was recognised as the time, among {titles}. Name it with time=.")
+
+
+def _repeats_header(column: Column) -> bool:
+    return column.heading.text in column.sample
 
 
 def is_own_format(columns: list[Column]) -> bool:
@@ -142,10 +147,10 @@ def assign_roles(
     def find(keys: Iterable[str], *, text: bool = False) -> Column | None:
         for key in keys:
             for column in free:
-                if column.heading.key == key and column not in wanted:
-                    if not text or not _is_measured(column):
-                        free.remove(column)
-                        return column
+                fits = column.heading.key == key and not (text and _is_measured(column))
+                if fits and column not in wanted:
+                    free.remove(column)
+                    return column
         return None
 
     roles.study = None if hints.study is None else take(hints.study, "study")
@@ -198,10 +203,6 @@ def assign_roles(
     kept = roles.conditions if len(roles.conditions) > 1 else []
     roles.labels = sorted([*roles.labels, *text, *details, *kept], key=lambda c: c.place)
     return roles
-
-
-def _has_digit(text: str) -> bool:
-    return any(letter.isdigit() for letter in text)
 
 
 def _is_measured(column: Column) -> bool:

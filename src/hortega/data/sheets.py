@@ -56,8 +56,10 @@ def head_of(rows: Sequence[Sequence[Any]]) -> Rows:
 
 def frame_of(rows: Sequence[Sequence[Any]], start: int) -> pd.DataFrame:
     """Rows that stand from position `start` on in their file, with short ones padded."""
-    require_size(len(rows), max(map(len, rows), default=0))
-    return pd.DataFrame(list(rows), index=range(start + 1, start + 1 + len(rows)), dtype=object)
+    width = max(map(len, rows), default=0)
+    require_size(len(rows), width)
+    padded = [row if len(row) == width else [*row, *[""] * (width - len(row))] for row in rows]
+    return pd.DataFrame(padded, index=range(start + 1, start + 1 + len(rows)), dtype=object)
 
 
 def frame_sheet(frame: pd.DataFrame) -> Sheet:

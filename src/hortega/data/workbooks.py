@@ -23,7 +23,7 @@ def workbook_sheet(content: bytes, sheet: str | int | None) -> Sheet:
     try:
         if content.startswith(ZIP):
             _require_size_unpacked(content)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=True)
         names = book.sheet_names if sheet is None else [_name(sheet, book.sheet_names)]
         sheets = {name: _sheet(book.get_sheet_by_name(name)) for name in names}
     except DataError:
