@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 
 from hortega.data.export import csv_text
+from hortega.model.typesetting import typeset
 from hortega.report.folder import FIGURES, PAGE, Folder
-from hortega.report.mathml import typeset
 from hortega.report.parts import File, Page, Part, Picture, Table, walk
 
 
