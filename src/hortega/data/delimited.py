@@ -12,12 +12,12 @@ import pandas as pd
 
 from hortega.core.errors import DataError
 from hortega.data.cells import MISSING, as_text, decimal_mark, is_measurement, is_number
-from hortega.data.layout import find_header
+from hortega.data.layout import Remarks, find_header
 from hortega.data.sheets import HEAD_ROWS, Rows, Sheet, frame_of, head_of, require_size
 from hortega.data.times import is_time
 
-# Code pages beyond these cannot be told from them by the few letters that a table has.
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252", "cp1251"]
+# A table has too few letters to tell one code page from another, so others must be named.
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 LARGE_TEXT = 200_000
 HEAD_TEXT = 2_000_000
 
@@ -25,9 +25,9 @@ _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _GAP = re.compile(r"(?<=\S)(?: {2,}|\t[ \t]*)")
 
 
-def text_sheet(content: bytes, encoding: str | None) -> Sheet:
+def text_sheet(content: bytes, encoding: str | None, remarks: Remarks) -> Sheet:
     """The cells of a text file, split by whichever delimiter makes the best table of it."""
-    text = _decode(content, encoding)
+    text = _decode(content, encoding, remarks)
     require_size(text.count("\n"), 1)
     start = "".join(islice(_lines(text[:HEAD_TEXT]), 2 * HEAD_ROWS))
     scores = {delimiter: _score(start, delimiter) for delimiter in "\t;|," if delimiter in start}
@@ -44,19 +44,23 @@ def text_sheet(content: bytes, encoding: str | None) -> Sheet:
     return Sheet(head, partial(_body, text, delimiter, delimiter == " "), delimiter)
 
 
-def _decode(content: bytes, encoding: str | None) -> str:
-    from charset_normalizer import from_bytes
+def _decode(content: bytes, encoding: str | None, remarks: Remarks) -> str:
+    import chardet
 
+    if encoding is None:
+        found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)
+        encoding = found["encoding"] or "utf-8"
     try:
-        if encoding:
-            text = content.decode(encoding)
-        else:
-            text = str(from_bytes(content, cp_isolation=ENCODINGS, threshold=1)[0])
+        text = content.decode(encoding)
     except (LookupError, TypeError, ValueError):
         raise DataError(
-            f"This is neither a workbook nor text in {encoding or 'a usual encoding'}. "
+            f"This is neither a workbook nor text in {encoding}. "
             "If it is text, name its encoding with encoding=."
         ) from None
+    if encoding == "Windows-1252":
+        remarks.notes.append(
+            "Read as Western European text. If letters look wrong, pass encoding=."
+        )
     return text.removeprefix("\ufeff").replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -142,8 +146,7 @@ def _typed_body(
     if (
         not width
         or len(list(_records(above, delimiter))) != start
-        or ("±" in text
-        and delimiter == " ")
+        or ("±" in text and delimiter == " ")
     ):
         return None
     mark = mark or decimal_mark(cell for row in rows for cell in row)

@@ -119,8 +119,7 @@ def without_notes(
                 break
         elif not (
             not any(map(is_measurement, cells))
-            or (len(cells) == 1
-            and not is_number(cells[0]))
+            or (len(cells) == 1 and not is_number(cells[0]))
             or SUMMARY.fullmatch(fold(opening))
             or _NOTE.match(opening)
             or (prose and apart and time is not None)

@@ -88,7 +88,7 @@ def read_data(
     name = Path(source).name if isinstance(source, str | os.PathLike) else "data"
     remarks = layout.Remarks()
     try:
-        cells = _open(source, sheet, encoding)
+        cells = _open(source, sheet, encoding, remarks)
         unit = times.time_unit(time_unit or "") or ""
         table, units = _understand(cells, hints, unit, decimal, fill_down, remarks)
     except DataError as error:
@@ -107,14 +107,16 @@ def _texts(hint: Any) -> list[str]:
     return [] if hint is None else [clean(name) for name in as_names(hint)]
 
 
-def _open(source: Any, sheet: str | int | None, encoding: str | None) -> Sheet:
+def _open(
+    source: Any, sheet: str | int | None, encoding: str | None, remarks: layout.Remarks
+) -> Sheet:
     if isinstance(source, str | os.PathLike):
         content = read_bytes(source, MOST_BYTES)
         if content.startswith((ZIP, OLD_EXCEL)):
             return workbook_sheet(content, sheet)
         if sheet is not None:
             raise DataError("sheet= was given, but this is not a workbook.")
-        return text_sheet(content, encoding)
+        return text_sheet(content, encoding, remarks)
     if isinstance(source, Mapping):
         try:
             source = pd.DataFrame(dict(source))

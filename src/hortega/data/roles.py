@@ -266,7 +266,7 @@ def _variable_column(text: list[Column], measured: list[Column], hints: Hints) -
     if len(names) > 1 and hints.value is None:
         return None
     generic = hints.value is not None or all(fold(name) in words.VALUE for name in names)
-    options = [c for c in text if not (_is_label(c) or _is_other_time(c) or _is_condition(c))]
+    options = [c for c in text if not (_is_label(c) or c.share(is_time) or _is_condition(c))]
     for key in words.VARIABLE:
         for column in options:
             if column.heading.key == key and (generic or len(set(column.sample)) > 1):

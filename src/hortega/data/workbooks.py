@@ -23,9 +23,11 @@ def workbook_sheet(content: bytes, sheet: str | int | None) -> Sheet:
     try:
         if content.startswith(ZIP):
             _require_size_unpacked(content)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=True)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = book.sheet_names if sheet is None else [_name(sheet, book.sheet_names)]
-        sheets = {name: _sheet(book.get_sheet_by_name(name)) for name in names}
+        sheets = {
+            name: _sheet(book.get_sheet_by_name(name, load_merged_cells=True)) for name in names
+        }
     except DataError:
         raise
     except BaseException as error:

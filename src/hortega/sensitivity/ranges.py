@@ -36,6 +36,8 @@ def choose_ranges(
         names = list(dict.fromkeys([*as_names(parameters), *bounded]))
     for name in [*names, *bounded]:
         require_known(name, model.parameters, "parameter")
+    if unset := [name for name in names if np.isnan(model.parameters[name])]:
+        raise InputError(f"{unset[0]} has a value only in some conditions. Choose a condition.")
 
     given = {**(model.priors if priors else {}), **bounded}
     if spread is None and (parameters is not None or not (bounded or priors)):

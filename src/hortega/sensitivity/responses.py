@@ -10,6 +10,7 @@ from sympy import Expr, S
 from hortega.core.arrays import Floats, as_floats
 from hortega.core.errors import InputError
 from hortega.data.observations import as_names
+from hortega.model.algebra import number, product, total
 from hortega.model.functions import symbol
 from hortega.model.model import At, Model
 from hortega.model.parser import parse_expression
@@ -90,13 +91,13 @@ def _integrals(model: Model, outputs: dict[str, Expr], end: Floats) -> Responses
     if model.steady_start:
         # An integral never settles, so it is switched on only once the rest has.
         weight = symbol(mark)
-        switch = At(S(model.start_time), {mark: S.One})
+        switch = At(number(model.start_time), {mark: S.One})
         model = replace(
             model, parameters={**model.parameters, mark: 0.0}, events=(*model.events, switch)
         )
     totals = {f"{mark}{place}": output for place, output in enumerate(outputs.values())}
     equations = {
-        name: weight * output + (symbol(name) if model.discrete else 0)
+        name: total(symbol(name), output) if model.discrete else product(weight, output)
         for name, output in totals.items()
     }
     extended = replace(
