@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -16,13 +16,12 @@ from hortega.inference.problem import MOST_STEPS, Problem
 from hortega.inference.sampler.crew import MOST_JOBS, Crew
 from hortega.inference.sampler.groups import Grouped
 from hortega.inference.sampler.mixture import fit_mixture
-from hortega.inference.sampler.moves import FIRST_ODDS, Kernel, Record
+from hortega.inference.sampler.moves import DIFFERENCE_ODDS, FIRST_ODDS, Kernel, Record
 from hortega.inference.sampler.search import search
 from hortega.inference.sampler.targets import State, Tally, Target
 
 # R-hat² is about 1 + 2/(the ESS of one chain), so a chain needs this many to get below 1.01.
 ESS_PER_CHAIN = 150
-LEAPS_PAY = 0.1  # the acceptance above which chains mostly take independence steps
 MOST_ATTEMPTS = 4
 MOST_NUMBERS = 60_000_000  # kept in the draws
 
@@ -57,7 +56,7 @@ def sample(
         values = _with_groups(target, state, crew) if grouped else state.values
         for attempt in range(MOST_ATTEMPTS):
             kernel, state, record = _adapt(target, values, crew, attempt)
-            plan = _plan(kernel, record, ess)
+            plan = _plan(kernel, record, ess, attempt)
             patient = attempt == MOST_ATTEMPTS - 1 or crew.spent > 0.5
             draws, diagnosis = _run(kernel, state, plan, ess, crew, patient)
             if diagnosis.meets(ess) or patient:
@@ -69,46 +68,73 @@ def sample(
 
 
 def _with_groups(target: Target, pooled: State, crew: Crew) -> Floats:
-    """A population from the pooled model's, with every group close to the typical one."""
-    count = 16 * int(np.clip(0.25 * target.overhead / target.cost, 3, 16))
+    """A population from the pooled model's, once the groups have drawn apart.
+
+    The spreads are held until then. While the noise still explains the differences between
+    groups they would collapse, and a spread near zero is slow to recover.
+    """
+    count = 16 * int(np.clip(0.25 * target.overhead / target.cost, 2, 16))
     count = max(count, 16 * math.ceil(target.outer / 4))
-    rng = crew.generator()
-    free = 0.01 * rng.standard_normal((target.size, count))
-    free[: len(pooled.points)] = pooled.points[:, rng.integers(len(pooled), size=count)]
-    return target.problem.space.to_values(free.T).T
+    space, rng = target.problem.space, crew.generator()
+    free = 0.1 * rng.standard_normal((target.size, count))
+    free[: space.shared] = pooled.points[:, rng.integers(len(pooled), size=count)]
+    spreads = [effect.spread for effect in space.effects if effect.spread < space.shared]
+    free[spreads] = np.quantile(pooled.points[spreads], 0.3, axis=1, keepdims=True)
+    state = target.evaluate(target.locate(space.to_values(free.T).T), crew.tally)
+    mixture = fit_mixture(
+        free[: target.outer] + 0.1 * rng.random((target.outer, count)), np.ones(count), 1
+    )
+    for _ in range(12):
+        target, before = _refit(target, state, None, crew)
+        kernel = Kernel(target, mixture, before.points[: target.outer], DIFFERENCE_ODDS)
+        state = crew.stir(kernel, before, 8)[0]
+        if not _drifts(before, state, target.outer, 2.5):
+            break
+    free = space.to_free(state.values.T).T
+    free[spreads] += 0.1 * rng.standard_normal((len(spreads), count))
+    shared = space.shared_values(free[: space.shared])[0]
+    return np.concatenate([shared, state.values[space.shared :]])
+
+
+def _refit(target: Target, state: State, trail: State | None, crew: Crew) -> tuple[Target, State]:
+    """Better coordinates for a population, and the population in them, without stragglers."""
+    if target.groups:
+        state = _without_stragglers(state, crew.generator())
+        target = target.refitted(state, trail, crew.tally)
+        state = target.evaluate(target.locate(state.values), crew.tally)
+    return target, state[np.resize(np.flatnonzero(state.log_density() > -np.inf), len(state))]
 
 
 def _adapt(
     target: Target, values: Floats, crew: Crew, attempt: int
 ) -> tuple[Kernel, State, Record]:
     """Refit the proposals to the moving population until it settles and they stop improving."""
-    state = target.evaluate(target.locate(values), crew.tally)
-    trail, effective, odds = state.points[: target.outer], len(state) / 2, FIRST_ODDS
+    state = start = target.evaluate(target.locate(values), crew.tally)
+    trail, effective, odds = state, len(state) / 2, FIRST_ODDS
     sweeps = (8 if target.groups else 3) << attempt
     best, calm, allowance = 0.0, 0, crew.spent + 0.15
     while True:
-        state = _without_stragglers(state, crew.generator()) if target.groups else state
-        if (refitted := target.refitted(state, crew.tally)) is not target:
-            target, state = refitted, refitted.evaluate(refitted.locate(state.values), crew.tally)
-        state = state[np.resize(np.flatnonzero(state.log_density() > -np.inf), len(state))]
-        mixture = fit_mixture(trail, np.ones(trail.shape[1]), effective)
-        kernel, before = Kernel(target, mixture, trail, odds), state
-        state, trail, record = crew.stir(kernel, state, sweeps, leap=True)
+        target, state = _refit(target, state, None if trail is start else trail, crew)
+        archive = trail.points[: target.outer]
+        mixture = fit_mixture(archive, np.ones(len(trail)), effective, heavy=attempt > 0)
+        kernel, before = Kernel(target, mixture, archive, odds), state
+        state, trail, record = crew.stir(kernel, state, sweeps, kept=4 << attempt)
         odds = record.odds()
-        effective = min(trail.shape[1], len(state) * (1 + sweeps * record.stride / 3))
+        effective = min(len(trail), len(state) * (1 + sweeps * record.stride / 3))
         calm = 0 if _drifts(before, state, target.outer) else calm + 1
-        improving = record.stride > 1.15 * best and record.acceptance < 0.55
+        good = record.acceptance > 0.55 or (record.stride > 0.3 and target.groups > 0)
+        improving = record.stride > 1.15 * best and not good
         best = max(best, record.stride)
         if (calm > bool(target.groups) and not improving) or crew.spent > allowance:
-            return Kernel(target, mixture, trail, odds), state, record
+            return replace(kernel, odds=odds), state, record
         sweeps = min(math.ceil(sweeps * 1.4), 128 << attempt)
 
 
-def _drifts(before: State, after: State, outer: int) -> bool:
+def _drifts(before: State, after: State, outer: int, errors: float = 3.5) -> bool:
     """Whether the population's density or position has moved by more than chance would."""
     old, new = (np.vstack([state.log_density(), state.points[:outer]]) for state in (before, after))
     error = np.sqrt((old.var(axis=1) + new.var(axis=1)) / len(after))
-    return bool((np.abs(new.mean(axis=1) - old.mean(axis=1)) > 3.5 * error).any())
+    return bool((np.abs(new.mean(axis=1) - old.mean(axis=1)) > errors * error + 1e-9).any())
 
 
 def _without_stragglers(state: State, rng: np.random.Generator) -> State:
@@ -124,18 +150,23 @@ def _without_stragglers(state: State, rng: np.random.Generator) -> State:
     return state[chosen]
 
 
-def _plan(kernel: Kernel, record: Record, ess: int) -> Plan:
+def _plan(kernel: Kernel, record: Record, ess: int, attempt: int) -> Plan:
     """Few long chains if their steps come in batches, and otherwise enough to fill a batch."""
     cost, overhead = kernel.target.cost, kernel.target.overhead
     acceptance = record.acceptance
-    if acceptance > LEAPS_PAY:
+    # Effective draws a second. Rare acceptance also means uneven weights, hence the square.
+    by_leaps = acceptance**2 / cost
+    by_sweeps = 0.5 * record.stride / (kernel.calls * (cost + overhead / 32))
+    if by_leaps > by_sweeps and acceptance > 0.08 and attempt < 2:
         team, teams = 4, int(np.clip(ess / (16 * ESS_PER_CHAIN), 2, MOST_JOBS))
         leaps = int(np.clip(8 * kernel.calls * overhead / (team * cost), 4, 512))
+        if attempt:  # leaps got stuck, and sweeps free them
+            team, teams, leaps = 8, teams // 2, max(2, leaps // 32)
         thin = max(1, round(0.5 / acceptance))
     else:
         team = 16 * int(np.clip(overhead / (32 * cost), 1, 4))
         teams = int(np.clip(ess / (team * ESS_PER_CHAIN), 1, MOST_JOBS))
-        leaps = int(np.clip(overhead / (team * cost), 1, 16)) if acceptance > 0.02 else 0
+        leaps = int(min(overhead / (team * cost), 16)) if acceptance > 0.02 else 0
         thin = max(leaps + 1, min(64, round(0.3 / (record.stride + 1e-9))))
     cycle = (kernel.calls + bool(leaps)) * overhead + team * (leaps + kernel.calls) * cost
     return Plan(teams, team, leaps, thin, teams * cycle / (leaps + 1))

@@ -9,7 +9,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from hortega.core.arrays import Floats
 from hortega.core.progress import Advance
 from hortega.core.workers import Workers, is_cluster, spread
 from hortega.inference.sampler.moves import Kernel, Record
@@ -60,19 +59,19 @@ class Crew:
         return outcomes, total
 
     def stir(
-        self, kernel: Kernel, state: State, most: int, distance: float = np.inf, leap: bool = False
-    ) -> tuple[State, Floats, Record]:
+        self, kernel: Kernel, state: State, most: int, distance: float = np.inf, kept: int = 0
+    ) -> tuple[State, State, Record]:
         """Sweep a population `most` times, or until it has travelled `distance`.
 
-        Also gives some of the outer coordinates that it passed through on the way.
+        With `kept`, also gives about that many of the populations on the way, and tries leaps.
         """
         target = kernel.target
         teams = int(np.clip(len(state) * target.cost / (8 * target.overhead), 1, MOST_JOBS))
         size = 16 * -(-len(state) // (16 * teams))
         jobs = [state[start : start + size] for start in range(0, len(state), size)]
-        work = partial(_stir, kernel, most, distance, leap)
+        work = partial(_stir, kernel, most, kept * max(1, 256 // len(state)), distance)
         outcomes, record = self.run(work, jobs, min(most, 4) * size * target.cost)
-        trail = np.concatenate([trail for _, trail in outcomes], axis=1)
+        trail = State.joined([trail for _, trail in outcomes])
         return State.joined([state for state, _ in outcomes]), trail, record
 
 
@@ -88,20 +87,19 @@ def _do(
 def _stir(
     kernel: Kernel,
     most: int,
+    kept: int,
     distance: float,
-    leap: bool,
     state: State,
     rng: np.random.Generator,
     record: Record,
-) -> tuple[State, Floats]:
-    trail = []
+) -> tuple[State, State]:
+    trail, gap = [], max(1, most // (2 * max(kept, 1)))
     for sweeps in range(1, most + 1):
         state = kernel.sweep(state, rng, record)
-        trail.append(state.points[: kernel.target.outer])
+        if kept and sweeps > most // 3 and (most - sweeps) % gap == 0:
+            trail.append(state)
         if sweeps * record.stride >= distance:
             break
-    if leap:
+    if kept:
         state = kernel.leap(state, max(1, most // 8), rng, record)[0]
-    recent = trail[len(trail) // 3 :]
-    kept = min(len(recent), max(4, 2048 // len(state)))
-    return state, np.concatenate(recent[:: -(len(recent) // kept)][:kept], axis=1)
+    return state, State.joined(trail or [state])

@@ -17,7 +17,7 @@ from hortega.core.arrays import Floats
 from hortega.inference.problem import Problem
 from hortega.inference.sampler.targets import State, Tally, Target
 
-STEP = 1e-5
+STEP = 3e-4
 LINEARISED_AT = 24  # points of the population
 
 
@@ -46,12 +46,16 @@ class Grouped(Target):
         self._pull = np.zeros((depth, self.groups, 1))
         self._coupling = np.zeros((depth, self.groups, self.outer))
         self._stretch = np.zeros((self.groups, self.outer))
+        self._bends: list[tuple[Floats, Floats]] = []
 
     def evaluate(self, points: Floats, tally: Tally) -> State:
         outer, shared = points[: self.outer], self.space.shared
         values, base = self.space.shared_values(outer[:shared])
         root, mean, spread = self._frame(outer, values)
-        deviations = mean + points[self.outer :].reshape(mean.shape)
+        residuals = points[self.outer :].reshape(mean.shape).copy()
+        for i, (bend, width) in reversed(list(enumerate(self._bends))):
+            residuals[i] = residuals[i] * width + (bend * _features(residuals, i)).sum(axis=0)
+        deviations = mean + residuals
         for i in reversed(range(len(root))):
             deviations[i] -= sum(root[j][i] * deviations[j] for j in range(i + 1, len(root)))
             deviations[i] /= root[i][i]
@@ -70,12 +74,22 @@ class Grouped(Target):
         free = super().locate(values)
         root, mean, spread = self._frame(free[self.others], values)
         deviations, depth = free[self.inner] * spread, len(root)
-        residuals = [
-            sum(root[j][i] * deviations[j] for j in range(i, depth)) - mean[i] for i in range(depth)
-        ]
+        residuals = -mean
+        for i in range(depth):
+            residuals[i] += sum(root[j][i] * deviations[j] for j in range(i, depth))
+        for i, (bend, width) in enumerate(self._bends):
+            residuals[i] = (residuals[i] - (bend * _features(residuals, i)).sum(axis=0)) / width
         return np.concatenate([free[self.others], *residuals])
 
-    def refitted(self, state: State, tally: Tally) -> Grouped:
+    def refitted(self, state: State, trail: State | None, tally: Tally) -> Grouped:
+        """Linearise about the population. A settled population's trail also corrects the shape."""
+        fitted = self._linearised(state, tally)
+        if trail is not None:
+            residuals = fitted.locate(trail.values)[self.outer :].reshape(*self.inner.shape, -1)
+            fitted._bends = [_fit_bend(residuals, i) for i in range(len(residuals))]
+        return fitted
+
+    def _linearised(self, state: State, tally: Tally) -> Grouped:
         """Average the Gauss-Newton approximation of each group's likelihood over the population."""
         state = state[np.linspace(0, len(state) - 1, LINEARISED_AT).astype(np.int64)]
         outer, depth = state.points[: self.outer], len(self.effects)
@@ -100,6 +114,7 @@ class Grouped(Target):
         importance = (shift[:, self.outer :] ** 2).sum(axis=1, keepdims=True) + 1e-100
         stretches = self._by_group(stretch[:, : self.outer] * importance)
         fitted = copy(self)
+        fitted._bends = []
         fitted._origin = outer.mean(axis=1, keepdims=True)
         fitted._centre = axes.mean(axis=2, keepdims=True)
         fitted._stretch = (stretches / self._by_group(importance)).mean(axis=2)
@@ -136,3 +151,20 @@ class Grouped(Target):
                 row.append(entry / root[j][j] if j < i else np.sqrt(abs(entry) + spread[i] ** -2))
             mean[i] = (mean[i] - sum(row[j] * mean[j] for j in range(i))) / row[i]
         return root, mean, spread
+
+
+def _features(residuals: Floats, index: int) -> Floats:
+    """What the residual of one effect is regressed on: the later effects' and their squares."""
+    later = residuals[index + 1 :]
+    return np.concatenate([np.ones_like(residuals[:1]), later, later * later])
+
+
+def _fit_bend(residuals: Floats, index: int) -> tuple[Floats, Floats]:
+    """Each group's regression coefficients (feature, group, 1), and the sd that they leave."""
+    features, own = _features(residuals, index), residuals[index]
+    normal = np.einsum("agn,bgn->gab", features, features) + 0.02 * own.shape[1] * np.eye(
+        len(features)
+    )
+    bend = np.linalg.solve(normal, np.einsum("agn,gn->ga", features, own)[..., None]).swapaxes(0, 1)
+    left = own - (bend * features).sum(axis=0)
+    return np.nan_to_num(bend), np.nan_to_num(left.std(axis=1, keepdims=True), nan=1.0) + 0.01

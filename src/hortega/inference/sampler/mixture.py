@@ -14,7 +14,7 @@ from hortega.core.arrays import Floats, Integers
 
 # One broad, heavy-tailed component bounds the weight of any point that the others miss.
 GUARD_SHARE, GUARD_WIDTH, GUARD_DF = 0.03, 1.5, 3.0
-MOST_COMPONENTS = 48
+MOST_COMPONENTS = 40
 TWO_HUMPS = 1.6  # kurtosis less squared skewness: 1 for two points, 1.8 if flat, 3 if normal
 
 
@@ -83,9 +83,10 @@ class Mixture:
         return np.asarray(normals.T)
 
 
-def fit_mixture(points: Floats, weights: Floats, effective: float) -> Mixture:
+def fit_mixture(points: Floats, weights: Floats, effective: float, heavy: bool = False) -> Mixture:
     """Fit by EM, splitting components for as long as `effective` independent points justify it."""
-    weights = weights / weights.sum()
+    _, distinct, copies = np.unique(points.sum(axis=0), return_index=True, return_inverse=True)
+    points, weights = points[:, distinct], np.bincount(copies, weights) / weights.sum()
     size, centre = len(points), points @ weights
     offsets = points - centre[:, None]
     covariance = (offsets * weights) @ offsets.T
@@ -96,7 +97,7 @@ def fit_mixture(points: Floats, weights: Floats, effective: float) -> Mixture:
     shares, centres, scales = np.ones(1), np.zeros((1, size)), np.eye(size)[None]
     claims, score = weights[None], -size / 2 - cost
     while len(claims) < MOST_COMPONENTS:
-        enough = (3 * size + 20 + size**2 / 4) / effective
+        enough = (4 * size + 12 + size**2 / 4) / effective
         halves = [_halves(white, offsets, own) if own.sum() > enough else [own] for own in claims]
         trial = np.concatenate(halves)
         if len(trial) == len(claims):
@@ -112,7 +113,7 @@ def fit_mixture(points: Floats, weights: Floats, effective: float) -> Mixture:
         if (better := density @ weights - cost * len(trial)) < score + 0.01:
             break
         (shares, centres, scales), claims, score = found, trial, better
-    df = 8.0 + size
+    df = 4.0 + size / 4 if heavy else 8.0 + size
     # A Student's scale is set between matching the centre of the component and its variance.
     scales = np.concatenate([scales * (df - 1) / df, GUARD_WIDTH**2 * np.eye(size)[None]])
     return Mixture(
@@ -130,10 +131,12 @@ def _components(points: Floats, claims: Floats, effective: float) -> tuple[Float
     centres = claims @ points.T / shares[:, None]
     offsets = points - centres[:, :, None]
     scatter = (offsets * claims[:, None]) @ offsets.swapaxes(1, 2)
-    # A few imagined points keep a small component from collapsing.
-    imagined = (size + 2) / effective
-    pooled = 0.2 * scatter.sum(axis=0) + 1e-12 * np.eye(size)
-    return shares, centres, (scatter + imagined * pooled) / (shares + 0.2 * imagined)[:, None, None]
+    # A component of few points borrows the others' shape. One of many must not: on a curved
+    # ridge the others point elsewhere, and would make it far too thick.
+    counts = np.minimum(shares * effective, shares**2 / (claims * claims).sum(axis=1))
+    plenty = (counts / (size + 2))[:, None, None]
+    borrowed = 0.3 * np.exp(-(plenty**2) * 2) * scatter.sum(axis=0) + 1e-14 * np.eye(size)
+    return shares, centres, scatter / shares[:, None, None] * (1 + 1 / (1 + plenty)) + borrowed
 
 
 def _halves(white: Floats, plain: Floats, claims: Floats) -> list[Floats]:

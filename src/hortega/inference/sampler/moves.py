@@ -14,9 +14,10 @@ from hortega.inference.sampler.targets import State, Tally, Target
 # The ladder of steps: within the mixture (1 is a fresh draw), and then along the difference of two
 # archived points, in units of the best such step for a normal target (ter Braak and Vrugt 2008).
 MIXTURE_STEPS = np.array([1.0, 0.7, 0.35, 0.15, 0.05])
-DIFFERENCE_STEPS = np.array([1.0, 0.3, 0.06])
+DIFFERENCE_STEPS = np.array([4.0, 1.0, 0.3, 0.06])
 STEPS = np.concatenate([MIXTURE_STEPS, DIFFERENCE_STEPS])
-FIRST_ODDS = np.array([0.5, 0.1, 0.1, 0.05, 0.05, 0.1, 0.05, 0.05])
+FIRST_ODDS = np.array([0.45, 0.1, 0.1, 0.05, 0.05, 0.05, 0.1, 0.05, 0.05])
+DIFFERENCE_ODDS = np.array([0, 0, 0, 0, 0, 0.4, 0.4, 0.15, 0.05])
 RESIDUAL_DF = 10.0
 
 
@@ -70,7 +71,7 @@ class Kernel:
         """Move each chain's outer coordinates, and then its groups."""
         checkpoint()
         state = self._step(state, rng, record)
-        return self._regroup(state, rng, record.tally) if self.target.groups else state
+        return regroup(self.target, state, rng, record.tally) if self.target.groups else state
 
     def leap(
         self, state: State, count: int, rng: np.random.Generator, record: Record
@@ -108,7 +109,7 @@ class Kernel:
         here, uniforms = state.points[:outer], rng.random((4, count))
         rungs = np.searchsorted(np.cumsum(self.odds[:-1]), uniforms[0])
         within, steps = rungs < len(MIXTURE_STEPS), STEPS[rungs]
-        wandered, density = self.mixture.wander(here, steps, rng)
+        wandered, density = self.mixture.wander(here, np.minimum(steps, 1.0), rng)
         first, second = (uniforms[1:3] * self.archive.shape[1]).astype(np.int64)
         lengths = steps * (0.5 + uniforms[3]) * (2.38 / np.sqrt(2 * outer))
         differences = self.archive[:, first] - self.archive[:, second]
@@ -122,22 +123,23 @@ class Kernel:
         record.travelled += np.bincount(rungs, distance, minlength=len(STEPS))
         return state.updated(accepted, proposal)
 
-    def _regroup(self, state: State, rng: np.random.Generator, tally: Tally) -> State:
-        """Groups are independent given the outer coordinates, so each accepts for itself."""
-        outer, shape = self.target.outer, state.terms.shape
-        here = state.points[outer:].reshape(-1, *shape)
-        noise, choice = rng.standard_t(RESIDUAL_DF, here.shape), rng.random(shape)
-        fresh = choice > 0.25  # the others walk, by steps from 0.07 to 4
-        there = np.where(fresh, noise, here + 4 * np.exp(-16 * choice) * noise)
-        points = np.concatenate([state.points[:outer], there.reshape(-1, len(state))])
-        proposal = self.target.evaluate(points, tally)
-        correction = (_residual_density(here) - _residual_density(there)).sum(axis=0)
-        ratio = proposal.terms - state.terms + fresh * correction
-        accepted = ratio + rng.standard_exponential(shape) > 0
-        points[outer:] = np.where(accepted, there, here).reshape(-1, len(state))
-        values, inner = proposal.values, self.target.inner
-        values[inner] = np.where(accepted, values[inner], state.values[inner])
-        return State(points, values, state.base, np.where(accepted, proposal.terms, state.terms))
+
+def regroup(target: Target, state: State, rng: np.random.Generator, tally: Tally) -> State:
+    """Groups are independent given the outer coordinates, so each accepts for it"""
+    outer, shape = target.outer, state.terms.shape
+    here = state.points[outer:].reshape(-1, *shape)
+    noise, choice = rng.standard_t(RESIDUAL_DF, here.shape), rng.random(shape)
+    fresh = choice > 0.25  # the others walk, by steps from 0.07 to 4
+    there = np.where(fresh, noise, here + 4 * np.exp(-16 * choice) * noise)
+    points = np.concatenate([state.points[:outer], there.reshape(-1, len(state))])
+    proposal = target.evaluate(points, tally)
+    correction = (_residual_density(here) - _residual_density(there)).sum(axis=0)
+    ratio = proposal.terms - state.terms + fresh * correction
+    accepted = ratio + rng.standard_exponential(shape) > 0
+    points[outer:] = np.where(accepted, there, here).reshape(-1, len(state))
+    values, inner = proposal.values, target.inner
+    values[inner] = np.where(accepted, values[inner], state.values[inner])
+    return State(points, values, state.base, np.where(accepted, proposal.terms, state.terms))
 
 
 def _residual_density(residuals: Floats) -> Floats:

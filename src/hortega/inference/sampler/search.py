@@ -16,7 +16,7 @@ from hortega.inference.sampler.moves import FIRST_ODDS, Kernel, Record
 from hortega.inference.sampler.targets import State, Target
 
 FEWEST_STEPS = 3000
-MOST_STAGES = 300
+MOST_STAGES = 200
 STEP = 1e-5
 NEGLIGIBLE_MODE = 10.0  # in log mass, with room for the error of Laplace's approximation
 
@@ -74,20 +74,23 @@ def _temper(
     """Sequential Monte Carlo (Del Moral et al. 2006), with the population of every stage."""
     rng, count = crew.generator(), count or len(state)
     state = state[np.flatnonzero(state.log_density() > -np.inf)]
-    heat, odds, stages = 0.0, FIRST_ODDS, [state]
-    while heat < 1:
-        hurried = crew.spent > 0.4
+    heat, odds, stages, lagging = 0.0, FIRST_ODDS, [state], 0
+    while heat < 1 or lagging:
+        hurried = crew.spent > 0.4 or len(stages) > MOST_STAGES
         gains = state.terms[0] - state.terms.max()
-        rise = _rise(gains, 1 - heat, 0.1 if hurried else 0.4)
-        heat = 1.0 if rise == 1 - heat or len(stages) == MOST_STAGES else heat + rise
+        rise = 0.0 if lagging else _rise(gains, 1 - heat, 0.05 if hurried else 0.4)
+        heat = 1.0 if rise == 1 - heat or len(stages) > 2 * MOST_STAGES else heat + rise
         weights = np.exp(rise * gains)
         bounds = np.cumsum(weights / weights.sum())[:-1]
-        mixture = fit_mixture(state.points, weights, _effective(weights))
-        state = state[np.searchsorted(bounds, (np.arange(count) + rng.random()) / count)]
-        kernel = Kernel(target, mixture, state.points, odds, heat)
-        state, _, record = crew.stir(kernel, state, 2 if hurried else 10, distance=0.7)
+        mixture = fit_mixture(state.points, weights, min(_effective(weights), len(state) / 2))
+        before = state[np.searchsorted(bounds, (np.arange(count) + rng.random()) / count)]
+        kernel = Kernel(target, mixture, before.points, odds, heat)
+        state, _, record = crew.stir(kernel, before, 2 if hurried else 10, distance=0.7)
         odds = record.odds()
         stages.append(state)
+        # Cooling a population that is still climbing would quench it in part of the posterior.
+        climbing = state.terms.mean() - before.terms.mean() > 5 * state.terms.std() / count**0.5
+        lagging = lagging + 1 if climbing and lagging < 8 and not hurried else 0
     return state, stages
 
 
@@ -128,7 +131,7 @@ def _scout(target: Target, state: State, stages: list[State], crew: Crew) -> Mix
     jobs = [starts[:, start : start + team].T for start in range(0, count, team)]
     ends = crew.run(partial(_climb, target), jobs, 20 * team * size * target.cost)[0]
     points = np.concatenate([end.points for end in ends]) * space.scales
-    heights = -np.concatenate([end.costs for end in ends])
+    heights = target.evaluate(points.T, crew.tally).log_density()
     curvatures = np.concatenate([end.curvatures for end in ends])
     usable = np.isfinite(heights + curvatures.sum(axis=(1, 2))) & curvatures.any(axis=(1, 2))
     points, heights = points[usable], heights[usable]
@@ -145,7 +148,7 @@ def _scout(target: Target, state: State, stages: list[State], crew: Crew) -> Mix
         apart = (np.linalg.solve(axes[k], points[index] - points[k]) for k in distinct)
         if uncovered[index] and weighty[index] and all(gap @ gap > 2 for gap in apart):
             distinct.append(index)
-    if not (distinct := distinct[:32]):
+    if not (distinct := distinct[:48]):
         return None
     shares = np.exp((masses[distinct] - masses[distinct].max()) / 4)
     scales = axes[distinct] @ axes[distinct].swapaxes(1, 2)
@@ -153,22 +156,23 @@ def _scout(target: Target, state: State, stages: list[State], crew: Crew) -> Mix
 
 
 def _climb(target: Target, starts: Floats, rng: np.random.Generator, record: Record) -> Minima:
-    """Fisher scoring on the log posterior, in units of the prior's width."""
+    """Fisher scoring, in units of the prior's width, with the prior moved to each scout's start.
+
+    Along a ridge the scouts then stay apart, much as posterior draws would (Oliver et al. 1996).
+    """
     space, size = target.problem.space, target.size
-    offsets = STEP * np.eye(size, size + 1, k=1)[:, :, None]
+    offsets, anchors = STEP * np.eye(size, size + 1, k=1)[:, :, None], starts / space.scales
 
     def cost(points: Floats, which: Integers) -> Floats:
-        return -target.evaluate((points * space.scales).T, record.tally).log_density()
+        fit = target.evaluate((points * space.scales).T, record.tally).terms[0]
+        return np.asarray(((points - anchors[which]) ** 2).sum(axis=1) / 2 - fit)
 
     def linearise(points: Floats, which: Integers) -> tuple[Floats, Floats]:
         moved = (points.T[:, None] + offsets) * space.scales[:, None, None]
-        values, prior = space.unpack(moved.reshape(size, -1).T)
-        gradient, shift, stretch = target.slopes(
-            values.T.reshape(moved.shape), np.full(size, STEP), record.tally
-        )
-        prior = prior.reshape(size + 1, -1)
+        values = space.to_values(moved.reshape(size, -1).T).T.reshape(moved.shape)
+        gradient, shift, stretch = target.slopes(values, np.full(size, STEP), record.tally)
         scores = np.concatenate([shift, np.sqrt(2) * stretch]).T.copy()
-        slope = gradient.sum(axis=0) + (prior[1:] - prior[0]) / STEP
-        return -slope.T, scores @ scores.swapaxes(1, 2) + np.eye(size)
+        slope = points - anchors[which] - gradient.sum(axis=0).T
+        return slope, scores @ scores.swapaxes(1, 2) + np.eye(size)
 
-    return minimise(cost, linearise, starts / space.scales, rounds=40, absolute=0.05, longest=1.0)
+    return minimise(cost, linearise, anchors, rounds=40, absolute=0.05, longest=1.0)

@@ -103,7 +103,7 @@ class Target:
         """The points that have these values."""
         return self.problem.space.to_free(values.T).T
 
-    def refitted(self, state: State, tally: Tally) -> Target:
+    def refitted(self, state: State, trail: State | None, tally: Tally) -> Target:
         """The same density, in coordinates that suit the population better."""
         return self
 
