@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -134,12 +134,22 @@ def ensemble_sindy(
     subset: int | None = None,
     seed: int | None = None,
     workers: Workers = None,
-    **options: Any,
+    threshold: float | None = None,
+    derivative: str | None = None,
+    polynomial_degree: int | Mapping[str, int] | None = None,
+    functions: Iterable[str] = (),
+    terms: Iterable[str] = (),
+    constant: bool = True,
+    discrete: bool = False,
+    runs: str | Sequence[str] | None = None,
+    omit_times: Sequence[float] | float = (),
+    times: Any = None,
+    names: Sequence[str] | None = None,
 ) -> Ensemble:
     """Repeat `sindy` many times, and count what it finds (Fasel, Kutz, Brunton and Brunton 2022).
 
     Args:
-        data: As for `sindy`, whose other options (`threshold`, `discrete`, ...) apply too.
+        data: As for `sindy`. So are `degree` and the options from `threshold` on.
         method: "bagging" resamples the rows for each member, and "library" offers each member a
             random subset of the terms. A subset that is drawn again is not fitted again.
         members: The size of the ensemble.
@@ -148,7 +158,27 @@ def ensemble_sindy(
     require_known(method, METHODS, "ensemble method")
     if subset is not None and method != "library":
         raise InputError("subset= goes with method='library'.")
-    whole, seed = sindy(data, degree, **options), choose_seed(seed)
+    whole = sindy(
+        data,
+        degree,
+        threshold=threshold,
+        derivative=derivative,
+        polynomial_degree=polynomial_degree,
+        functions=functions,
+        terms=terms,
+        constant=constant,
+        discrete=discrete,
+        runs=runs,
+        omit_times=omit_times,
+        times=times,
+        names=names,
+    )
+    return _ensemble(whole, method, members, subset, choose_seed(seed), workers)
+
+
+def _ensemble(
+    whole: Equations, method: str, members: int, subset: int | None, seed: int, workers: Workers
+) -> Ensemble:
     regression, (equations, terms) = whole.regression, whole.coefficients.shape
     members = as_count(members, "members", most=most_members(equations, terms))
     size = max(1, JOB_CELLS // (len(regression.columns) + 2 * (equations + 2) * terms**2))

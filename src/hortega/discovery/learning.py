@@ -139,6 +139,9 @@ def from_data(
     copies = [noisy_copies(curve, proxy_noise, count, rng) for curve in curves]
     columns = library.evaluate(np.concatenate([copy[:, :-1] for copy in copies], axis=1))
     targets = np.concatenate([copy[:, 1:] for copy in copies], axis=1)
+    if threshold is None and degree == 1:
+        # Made-up values are no evidence against a term, and a linear network needs no pruning.
+        threshold = 0.0
     regression = Regression(columns[0], targets[0], checked_threshold(threshold))
     by_subset = np.stack([_fit_each(regression, columns, targets, terms) for terms in offered], 1)
     coefficients = by_subset[:, 0]

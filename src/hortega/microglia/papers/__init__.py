@@ -1,0 +1,1 @@
+"""Both papers worked through: the numbers, the claims that they test, and the pages."""
