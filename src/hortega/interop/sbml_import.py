@@ -17,7 +17,7 @@ from hortega.interop.sbml_document import read_document
 from hortega.model import algebra as a
 from hortega.model.checks import dependents, find_cycles
 from hortega.model.functions import TIME, names_in, symbol
-from hortega.model.model import MAX_STATES, Model, When
+from hortega.model.model import MAX_EVENTS, MAX_STATES, Model, When
 from hortega.model.tokens import quoted_name
 
 
@@ -106,6 +106,8 @@ class Translation:
             sized = item.isSetSize() or any(find(item.getId()) is not None for find in setters)
             is_point = item.getSpatialDimensionsAsDouble() == 0 and not sized
             sizes[item.getId()] = None if is_point else symbol(name)
+            # SBML's tools report the size of a compartment as its amount.
+            self.expressions[f"amount({item.getId()})"] = symbol(name)
             if not is_point and not sized:
                 warn(f"{self.file} gives no size for '{name}'. It is taken to be 1.")
         for item in sbml.getListOfSpecies():
@@ -218,7 +220,7 @@ class Translation:
             elif number is None or (name in self._stoichiometries and name not in unsteady):
                 self.expressions[name] = value
             else:
-                self.parameters[name] = math.nan if math.isnan(number) else number
+                self.parameters[name] = number
         # A size may start as a function of a given concentration, whose amount needs that size.
         given = {symbol(k): free[k] for k in self.by_amount if a.constant(free[k]) is not None}
         if given:
@@ -326,8 +328,10 @@ def _value(parameter: Any) -> Expr:
 
 def check_complete(model: Model) -> None:
     """Refuse an imported model that is too large, or has undefined names or circular ones."""
-    if len(model.equations) > MAX_STATES:
-        raise ModelError(f"It has {len(model.equations):,} states; the limit is {MAX_STATES:,}.")
+    sizes = {"states": (model.states, MAX_STATES), "events": (model.events, MAX_EVENTS)}
+    for what, (found, limit) in sizes.items():
+        if len(found) > limit:
+            raise ModelError(f"It has {len(found):,} {what}, over the limit of {limit:,}.")
     formulas = [*model.equations.values(), *model.starts.values(), *model.expressions.values()]
     formulas += [x for event in model.events for x in event.expressions]
     formulas += [x for noise in model.observations.values() for x in noise.arguments.values()]

@@ -8,7 +8,7 @@ from sympy import Expr
 from hortega.core.errors import suggest
 from hortega.model.expressions import FUNCTIONS
 from hortega.model.functions import TIME, names_in
-from hortega.model.model import MAX_CONDITIONS, At, Model
+from hortega.model.model import At, Model
 from hortega.model.printer import name_text
 from hortega.model.statements import Statement
 from hortega.model.tokens import Problem
@@ -27,7 +27,7 @@ def check_statements(
     roles = dict.fromkeys(model.parameters, "a parameter")
     roles |= dict.fromkeys(model.expressions, "a named expression")
     roles |= dict.fromkeys(model.equations, "a state")
-    # The first mention of an unknown name as the size of some noise makes it a parameter.
+    # An unknown name in the size of some noise is a parameter that a fit will add.
     scales = [noise.scale for noise in model.observations.values() if noise.scale is not None]
     implied = names_in(*scales) - roles.keys()
     yield from _repeats(statements)
@@ -91,7 +91,6 @@ def _subjects(
     used = {mention.token.text for statement in statements for mention in statement.mentions}
     used |= {effect.spread for effect in model.random_effects}
     used |= {s.name for s in statements if s.condition is None}
-    labels = list(model.conditions)
     for s in statements:
         role, name, written = roles.get(s.name), f"'{s.name}'", name_text(s.name)
         if s.kind in ("rate", "step") and s.name not in model.starts and s.name not in excused:
@@ -131,9 +130,6 @@ def _subjects(
             and s.name in model.conditions[s.condition].expressions
         ):
             yield Problem(s.token, f"In this condition {name} is a named expression.")
-        if len(labels) > MAX_CONDITIONS and s.condition == labels[MAX_CONDITIONS]:
-            yield Problem(s.token, f"The model is over the limit of {MAX_CONDITIONS:,} conditions.")
-            return
 
 
 def _events(
@@ -194,7 +190,7 @@ def _cycles(statements: list[Statement], model: Model) -> Iterator[Problem]:
     places |= {(s.name, s.condition): s.token for s in statements if s.kind == "start"}
     labels = [
         label
-        for label, changes in list(model.conditions.items())[:MAX_CONDITIONS]
+        for label, changes in model.conditions.items()
         if names_in(*changes.expressions.values(), *changes.starts.values())
     ]
     reported: set[str] = set()

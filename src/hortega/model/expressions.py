@@ -57,6 +57,8 @@ FUNCTIONS |= {
     "nan": Function(0, 0, lambda: S.NaN),
 }
 
+# An SBML import names expressions amount(S) and concentration(S). They need no backticks.
+SPECIES_MEASURES = ("amount", "concentration")
 RELATIONS = ("<", "<=", ">", ">=", "==", "!=")
 OR, AND, NOT, RELATION, SUM, PRODUCT, POWER, ATOM = range(8)
 _BINDING = {"or": OR, "and": AND, "+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT}
@@ -65,7 +67,7 @@ _HINTS = {
     "=": "To compare, write ==. Each definition needs a line of its own.",
     ".": "A name with a dot in it goes in backticks, as in `x.y`.",
     "%": "Comments start with #, and a remainder is mod(a, b).",
-    "/": "Comments start with #.",
+    "//": "Comments start with #.",
     "&": "Write 'and'.",
     "|": "Write 'or', or abs(x).",
     "!": "Write 'not'.",
@@ -191,6 +193,10 @@ class Reader:
             return self._table(token)
         if token.word in ("t", "pi", "π"):
             return f.TIME if token.word == "t" else a.PI
+        if token.word in SPECIES_MEASURES and self._sees_species():
+            species = self.peek(1).text.strip("`")
+            token = token._replace(text=f"{token.text}({species})")
+            self.position += 3
         timed = self.accept("(", "t", ")")
         if self.peek().kind == "label" and self.peek().text == "t":
             timed = bool(self.take())
@@ -198,6 +204,10 @@ class Reader:
             raise unknown_function(token)
         self.mentions.append(Mention(token, timed))
         return f.symbol(token.text)
+
+    def _sees_species(self) -> bool:
+        inner = self.peek(1)
+        return self.sees("(") and inner.is_name and inner.word != "t" and self.peek(2).word == ")"
 
     def _close(self, opening: Token) -> None:
         if self.peek().kind == "end":

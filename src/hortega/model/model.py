@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from hortega.model.noise import Noise
 
 MAX_STATES = 1000
+MAX_EVENTS = 1000
 MAX_CONDITIONS = 5000
 
 
@@ -232,6 +233,9 @@ class Model:
         """Write the model's text, which `read_model` reads."""
         write_text(path, str(self), overwrite=overwrite)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Model) and _comparable(self) == _comparable(other)
+
     def __repr__(self) -> str:
         return str(self)
 
@@ -242,3 +246,11 @@ class Model:
         from hortega.model.printer import model_text
 
         return model_text(self)
+
+
+def _comparable(part: Model | Condition) -> dict[str, Any]:
+    """The fields that equality rests on, with missing values made equal to each other."""
+    found = {item.name: getattr(part, item.name) for item in fields(part) if item.compare}
+    found["parameters"] = {k: None if math.isnan(x) else x for k, x in part.parameters.items()}
+    found["conditions"] = {k: _comparable(c) for k, c in found.get("conditions", {}).items()}
+    return found

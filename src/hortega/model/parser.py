@@ -12,7 +12,14 @@ from hortega.model import algebra as a
 from hortega.model.checks import check_statements
 from hortega.model.expressions import Reader
 from hortega.model.functions import symbol
-from hortega.model.model import MAX_STATES, Condition, Model, RandomEffect
+from hortega.model.model import (
+    MAX_CONDITIONS,
+    MAX_EVENTS,
+    MAX_STATES,
+    Condition,
+    Model,
+    RandomEffect,
+)
 from hortega.model.printer import model_text
 from hortega.model.priors import Prior
 from hortega.model.statements import Statement, read_prior, read_statements
@@ -104,9 +111,16 @@ def _checked_model(
 ) -> Model:
     if len(problems) <= MAX_PROBLEMS:
         states = [s for s in statements if s.kind in ("rate", "step")]
-        if len(states) > MAX_STATES:
-            message = f"The model has {len(states):,} states, over the limit of {MAX_STATES:,}."
-            raise refusal([Problem(states[MAX_STATES].token, message)], *sources)
+        events = [s for s in statements if s.kind == "event"]
+        labelled = list({s.condition: s for s in statements if s.condition}.values())
+        for what, found, limit in (
+            ("states", states, MAX_STATES),
+            ("events", events, MAX_EVENTS),
+            ("conditions", labelled, MAX_CONDITIONS),
+        ):
+            if len(found) > limit:
+                message = f"The model has {len(found):,} {what}, over the limit of {limit:,}."
+                raise refusal([Problem(found[limit].token, message)], *sources)
         statements = list(_with_starts_as_parameters(statements, {s.name for s in states}))
         model = _assemble(statements)
         for problem in check_statements(statements, model, doubtful):
@@ -165,8 +179,7 @@ def _definitions(statements: Iterable[Statement]) -> dict[str, Any]:
         name: a.constant(values[name]) if name in values else priors[name].median for name in order
     }
     return {
-        # One NaN object for all, because a dictionary finds NaN equal only to itself.
-        "parameters": {name: x if x == x else math.nan for name, x in parameters.items()},
+        "parameters": parameters,
         "priors": {name: priors[name] for name in order if name in priors},
         "starts": kinds["start"],
         "expressions": kinds["expression"],

@@ -25,13 +25,9 @@ from hortega.model.expressions import (
 from hortega.model.model import At, Condition, Model, When
 from hortega.model.priors import number_text
 from hortega.model.statements import WHEN_OPTIONS
-from hortega.model.tokens import NAME, plain_name, quoted_name
+from hortega.model.tokens import NAME, plain_name, quote, quoted_name
 
 _RESERVED = {"t", "pi", "π", "and", "or", "not"}
-
-
-def _quoted(text: str) -> str:
-    return f"`{text.replace('`', '``')}`"
 
 
 def name_text(name: str) -> str:
@@ -39,7 +35,7 @@ def name_text(name: str) -> str:
     if name == quoted_name("t"):
         return name
     plain = re.fullmatch(NAME, name) and name == plain_name(name) and name not in _RESERVED
-    return name if plain else _quoted(name)
+    return name if plain else quote(name)
 
 
 def expression_text(expression: Expr) -> str:
@@ -185,7 +181,7 @@ def _groups(model: Model) -> Iterator[str]:
     for label, changes in model.conditions.items():
         plain = re.fullmatch(r"[\w.%-]+( [\w.%/-]+)*", label)
         for lines in (_parameters, _expressions, _starts):
-            yield from lines(changes, f"[{label if plain else _quoted(label)}]")
+            yield from lines(changes, f"[{label if plain else quote(label)}]")
 
 
 def _observations(model: Model) -> Iterator[str]:

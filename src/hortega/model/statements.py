@@ -118,7 +118,7 @@ def _statements(reader: Reader, words: set[str]) -> list[Statement]:
 
 def _definition(reader: Reader) -> Statement:
     if not reader.peek().is_name:
-        comment = reader.peek().word in ("/", "%")
+        comment = reader.peek().word in ("//", "%")
         raise Problem(reader.peek(), "Comments start with #." if comment else _FORMS)
     name, is_rate = _subject(reader)
     reader.accept("(", "t", ")")

@@ -16,14 +16,14 @@ _SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 NAME = rf"(?![\d{_SUPERSCRIPTS}])(?:(?![{_SUPERSCRIPTS}])[\w\u0300-\u036f])+"
 _QUOTED = r"`(?:[^`]|``)+`"
 _TOKEN = re.compile(
-    rf"""(?P<space>[\s\u200b-\u200d\u2060\ufeff]+|\#.*)
+    rf"""(?P<label>(?<=[\w`)])\ *\[(?:{_QUOTED}|[^\]\[`]*)\])
+    |(?P<space>[\s\u200b-\u200d\u2060\ufeff]+|\#.*)
     |(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+−–]?[0-9]+)?)
-    |(?P<json>(?<=^selected\ by\ )\{{.*)
+    |(?P<json>(?<=selected\ by\ )\{{.*)
     |(?P<name>{NAME})
     |(?P<quoted>{_QUOTED})
-    |(?P<label>(?<=[\w`)])\ *\[(?:{_QUOTED}|[^\]\[`]*)\])
     |(?P<power>⁻?[{_SUPERSCRIPTS}]+)
-    |(?P<sign>\*\*|[-+*/<>=!:]=|&&|\|\||.)""",
+    |(?P<sign>\*\*|//|[-+*/<>=!:]=|&&|\|\||.)""",
     re.VERBOSE,
 )
 # What word processors, PDF files and other languages put in the place of each sign.
@@ -36,6 +36,8 @@ _SPELLINGS = {
     **{"**": "^", "ˆ": "^", "≤": "<=", "≥": ">=", "≠": "!=", "&&": "and", "||": "or"},
 }
 _DIGITS = str.maketrans(f"{_SUPERSCRIPTS}⁻−–", "0123456789---")
+_BREAKS = str.maketrans("\n\r\u2028", "␊␍␤")
+_SIGNS_OF_BREAKS = {sign: line_break for line_break, sign in _BREAKS.items()}
 _BETWEEN = {"+", "-", "*", "/", "^", "<", "<=", ">", ">=", "==", "!=", ",", "and", "or"}
 
 
@@ -81,8 +83,13 @@ def quoted_name(text: str) -> str:
     return "`t`" if text == "t" else text
 
 
+def quote(text: str) -> str:
+    """Any text in backticks. A backtick in it is doubled, and a line break is shown as a sign."""
+    return f"`{text.replace('`', '``').translate(_BREAKS)}`"
+
+
 def _unquote(text: str) -> str:
-    return text[1:-1].replace("``", "`")
+    return text[1:-1].replace("``", "`").translate(_SIGNS_OF_BREAKS)
 
 
 def _tokens(line: str, number: int) -> Iterator[Token]:
@@ -130,7 +137,7 @@ class Source:
             raise ModelError(f"Model text must be a string, not {kind}. read_model reads a file.")
         if len(self.text) > MAX_CHARACTERS:
             raise ModelError(f"{self.name} is over the limit of {MAX_CHARACTERS:,} characters.")
-        self.lines = re.split(r"\r\n|[\n\r\u2028\u2029]", self.text.removeprefix("\ufeff"))
+        self.lines = re.split(r"\r\n|[\n\r\u2028]", self.text.removeprefix("\ufeff"))
 
     def logical_lines(self) -> Iterator[list[Token]]:
         """The tokens of each line, joined with those of the lines that continue it."""
