@@ -2,7 +2,11 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_quiet = ContextVar("quiet", default=False)
 
 
 class HortegaError(Exception):
@@ -35,9 +39,19 @@ class HortegaWarning(UserWarning):
 
 def warn(*messages: str) -> tuple[str, ...]:
     """Warn with each message, and hand them back for a result to keep."""
-    for message in messages:
+    for message in () if _quiet.get() else messages:
         warnings.warn(message, HortegaWarning, stacklevel=3)
     return messages
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Keep warnings in their results only, for inner analyses whose caller reports on them."""
+    token = _quiet.set(True)
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
@@ -56,3 +70,15 @@ def require_known(name: str, known: Iterable[str], kind: str) -> None:
     choices = list(known)
     if name not in choices:
         raise InputError(f"There is no {kind} called '{name}'.{suggest(name, choices)}")
+
+
+def explain(error: Exception) -> str:
+    """What to tell a user who should not see a traceback."""
+    if isinstance(error, HortegaError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "There is not enough memory for this. Ask for fewer samples, draws or times."
+    return (
+        f"Hortega met a fault of its own ({type(error).__name__}: {error}). "
+        "To see where, run it again with the environment variable HORTEGA_DEBUG=1."
+    )

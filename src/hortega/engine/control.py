@@ -6,6 +6,7 @@ from hortega.engine.frame import Frame, Status
 
 SAFETY = 0.9
 LEAST_FACTOR, GREATEST_FACTOR = 0.1, 8.0
+WARY_START, WARY_FACTOR = 1e-3, 2.0
 # By default a state keeps its relative accuracy down to this share of its largest size so far.
 DEPTH = 1e-6
 TINY = 1e-290
@@ -14,15 +15,18 @@ REJECTIONS_AT_ZERO = 8
 
 
 class Controller:
-    def __init__(self, frame: Frame, order: int) -> None:
+    def __init__(self, frame: Frame, order: int, *, wary: bool) -> None:
+        """A `wary` controller feels its way, so that no step spans a whole swing of a switch."""
+        self.wary = wary
         code, self.frame, self.order = frame.code, frame, order
         # The caller sets these: the absolute tolerances, and DEPTH * rtol or else zero.
         self.given_atol, self.following = code.slots(frame.size), code.slot()
         self.greatest_factor, self.rejections_at_zero = code.slot(), code.slot()
         self._leaving_zero, self._largest = code.slot(TRUTH), code.slot()
 
-    def begin(self, fresh: Lanes) -> None:
+    def begin(self, fresh: Lanes, h: Lanes) -> None:
         frame = self.frame
+        frame.h.set(h * (WARY_START if self.wary else 1), only=fresh)
         self.greatest_factor.set(GREATEST_FACTOR, only=fresh)
         self.rejections_at_zero.set(0.0, only=fresh)
         for i in frame.states():
@@ -43,7 +47,9 @@ class Controller:
         # A step that was cut short to land somewhere says little about the next one.
         landed = accepted & frame.t_new.get().equals(frame.limit.get())
         frame.h.set(where(landed, at_least(h, frame.h.get()), h))
-        self.greatest_factor.set(where(accepted, GREATEST_FACTOR, 1.0))
+        self.greatest_factor.set(
+            where(accepted, WARY_FACTOR if self.wary else GREATEST_FACTOR, 1.0)
+        )
         rejected = frame.running.get() & ~accepted
         vanished = frame.h.get() < 4 * EPSILON * abs(frame.t.get()) + 1e-200
         frame.stop(vanished, Status.STEP_VANISHED)

@@ -7,6 +7,8 @@ from hortega.engine.steppers.stepper import Stepper
 from hortega.model.functions import TIME
 
 BISECTIONS = 48
+# How well the slopes at its ends must predict the change in a margin over a step.
+RESOLVED = 0.05
 # Crossings in a row, each within this share of a step, mean that the switch cannot rest.
 INSTANT, MOST_INSTANT_CROSSINGS = 1e-7, 60
 
@@ -36,9 +38,9 @@ class Crossings:
         for (g0, slope0), (g1, slope1) in zip(starts, ends, strict=True):
             rise0, rise1 = dt * slope0, dt * slope1
             # Either the margin is not resolved, or it turned back near enough to have crossed.
-            unresolved = abs(g1 - g0 - 0.5 * (rise0 + rise1)) > 0.25 * (abs(g0) + abs(g1))
+            unresolved = abs(g1 - g0 - 0.5 * (rise0 + rise1)) > RESOLVED * (abs(g0) + abs(g1))
             turned = (g0 * rise0 < 0.0) & (g1 * rise1 > 0.0) & (g0 * g1 > 0.0)
-            near = (abs(g0) < abs(rise0)) & (abs(g1) < abs(rise1))
+            near = (abs(g0) < abs(rise0)) | (abs(g1) < abs(rise1))
             doubtful |= unresolved | (turned & near)
         self.doubtful.set(doubtful & (dt > 1e-9 * self._horizon()))
 

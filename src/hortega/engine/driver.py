@@ -30,10 +30,10 @@ class Driver:
         self.job = Job([code.cell() for _ in range(Job.LENGTH)])
         self.frame = frame = Frame(code, system)
         self.stepper = method(frame)
-        self.controller = Controller(frame, self.stepper.order)
         self.batch = Batch(frame, self.job)
         self.events = Events(frame) if system.events or system.switches else None
         watched = any(not switch.timed for switch in system.switches)
+        self.controller = Controller(frame, self.stepper.order, wary=watched)
         self.crossings = Crossings(frame, self.stepper) if watched else None
         self.steps, self.max_steps, self.accepted = code.slot(), code.slot(), code.slot(TRUTH)
         self._run()
@@ -65,11 +65,11 @@ class Driver:
             slot.set(0.0, only=fresh())
         frame.t.set(frame.start.get(), only=fresh())
         frame.limit.set(frame.end.get(), only=fresh())
-        frame.h.set(self.stepper.first_step(frame.end.get() - frame.start.get()), only=fresh())
         self.code.call(self._set_starts)
-        for part in (self.controller, self.stepper, self.crossings):
-            if part:
-                part.begin(fresh())
+        self.controller.begin(fresh(), self.stepper.first_step(frame.end.get() - frame.start.get()))
+        self.stepper.begin(fresh())
+        if self.crossings:
+            self.crossings.begin(fresh())
         self._resume(fresh(), starting=True)
         frame.stop(frame.t.get() >= frame.end.get(), Status.SOLVED)
 
@@ -92,15 +92,10 @@ class Driver:
         frame.prepare()
         if not self.system.discrete:
             frame.rates(frame.t.get(), frame.y, frame.f_new, often=False)
-            for i in frame.states():
-                frame.f.slot(i).set(frame.f_new[i], only=self.accepted.get())
+            frame.accept_slopes(self.accepted.get)
 
     def _step(self) -> None:
         frame, accepted = self.frame, self.accepted
-        t, h, limit = frame.t.get(), frame.h.get(), frame.limit.get()
-        lands = t + 1.01 * h >= limit
-        frame.dt.set(where(lands, limit - t, h))
-        frame.t_new.set(where(lands, limit, t + h))
         error = self.stepper.attempt()
         if self.crossings:
             error = where(self.crossings.inspect(), at_least(error, DOUBT), error)
@@ -143,7 +138,7 @@ class Driver:
         frame.t.set(frame.t_new.get(), only=accepted())
         for i in frame.states():
             frame.y.slot(i).set(frame.y_new[i], only=accepted())
-            frame.f.slot(i).set(frame.f_new[i], only=accepted())
+        frame.accept_slopes(accepted)
         self.controller.follow()
         if self.events:
             arrived = frame.t.get().equals(frame.limit.get()) | self.system.discrete

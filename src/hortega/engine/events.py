@@ -12,6 +12,7 @@ from hortega.model.functions import Less, symbol
 # Times this close are the same moment: a dose at 3 * 0.1 comes before a measurement at 0.3.
 SAME_MOMENT = 8 * EPSILON
 LONGEST_CASCADE = 10_000
+MOST_WAITING = 32
 
 
 class Events:
@@ -20,7 +21,14 @@ class Events:
         self.here, self.fresh = code.slot(TRUTH), code.slot(TRUTH)
         self._true = [code.slot(TRUTH) for _ in self.events]
         self._pending = code.slots(len(self.events))
-        self._values = [code.slots(len(event.assignments)) for event in self.events]
+        # An event that is triggered again while it waits keeps the values of each time, in a stack.
+        depths = [
+            MOST_WAITING if e.early_values and len(self.events) > 1 else 1 for e in self.events
+        ]
+        self._values = [
+            code.slots(len(e.assignments) * depth)
+            for e, depth in zip(self.events, depths, strict=True)
+        ]
         self._chosen, self._cascade = code.slot(), code.slot()
 
     def settle(self, here: Lanes, *, starting: bool) -> None:
@@ -84,7 +92,9 @@ class Events:
             self._true[place].set(true, only=here)
             if event.early_values:
                 with frame.code.when(turned):
+                    self._shift(place, turned, up=True)
                     self._evaluate(place, turned)
+                    frame.stop(turned & (pending > MOST_WAITING), Status.ENDLESS_EVENTS)
         self.fresh.set(False)
 
     def _choose(self) -> None:
@@ -105,6 +115,13 @@ class Events:
         for i, expression in enumerate(self.events[place].assignments.values()):
             self._values[place].slot(i).set(evaluate(expression), only=lanes)
 
+    def _shift(self, place: int, lanes: Lanes, *, up: bool) -> None:
+        """Make room on an event's stack of values, or drop the top of it."""
+        values, width = self._values[place], len(self.events[place].assignments)
+        for i in self.frame.code.range(0, values.count - width) if values.count > width else ():
+            target = values.count - 1 - i if up else i
+            values.slot(target).set(values[target - width if up else target + width], only=lanes)
+
     def _fire(self, place: int) -> None:
         frame, event = self.frame, self.events[place]
         lanes = self._chosen.get().equals(float(place))
@@ -113,6 +130,7 @@ class Events:
                 self._evaluate(place, lanes)
             for i, name in enumerate(event.assignments):
                 frame.variables[symbol(name)].set(self._values[place][i], only=lanes)
+            self._shift(place, lanes, up=False)
             self._pending.slot(place).set(self._pending[place] - 1.0, only=lanes)
             if place in frame.system.counters:
                 # The next repeat may be due already.

@@ -1,35 +1,36 @@
 """The variables of a solve in progress, which the driver and its parts share."""
 
 from collections.abc import Callable, Iterator
-from enum import IntEnum
+from enum import IntEnum, auto
 from functools import partial
 
-from sympy import Symbol
+from sympy import Expr, Symbol
 
 from hortega.engine.codegen.code import Code, Index, Slot, Slots
-from hortega.engine.codegen.lanes import TRUTH, Lanes, at_least
+from hortega.engine.codegen.lanes import TRUTH, Lanes, at_least, where
 from hortega.engine.symbolic.switches import END, START
 from hortega.engine.symbolic.system import System
 from hortega.engine.translation import Constants, Translator
 from hortega.model.functions import TIME
-import os
+
 
 # Past these sizes, repeating code costs more in compilation than it saves in running.
-MOST_UNROLLED_STATES = int(os.environ.get("XUNROLL", 4))
-MOST_INLINED_OPERATIONS = int(os.environ.get("XINLINE", 40))
+MOST_UNROLLED_STATES = 4
+MOST_INLINED_OPERATIONS = 30
 
 
 class Status(IntEnum):
-    """How a sample's solve ended."""
+    """How a sample's solve ended. STIFF and SINGULAR only pass it to another method."""
 
     SOLVED = 0
-    STIFF = 1
-    BAD_START = 2
-    STEP_VANISHED = 3
-    TOO_MANY_STEPS = 4
-    CHATTERS = 5
-    ENDLESS_EVENTS = 6
-    NEVER_SETTLES = 7
+    STIFF = auto()
+    SINGULAR = auto()
+    BAD_START = auto()
+    STEP_VANISHED = auto()
+    TOO_MANY_STEPS = auto()
+    CHATTERS = auto()
+    ENDLESS_EVENTS = auto()
+    NEVER_SETTLES = auto()
 
 
 class Frame:
@@ -50,6 +51,7 @@ class Frame:
         self.y, self.y_new, self.f, self.f_new, self.atol = (
             code.slots(self.size) for _ in range(5)
         )
+        self.carried: list[Expr] = []
         self.running, self.status = code.slot(TRUTH), code.slot()
 
         self.variables: dict[Symbol, Slot] = {START: self.start, END: self.end}
@@ -59,8 +61,18 @@ class Frame:
         for name in (*system.starts, *(switch.symbol for switch in system.switches)):
             if name not in self.variables:
                 self.variables[name] = code.slot()
-        self._constants = Constants(code, system.depends)
+        self.constants = Constants(code, system.depends)
         self._time, self._source, self._target = code.slot(), code.cell(), code.cell()
+
+    def carry(self, expressions: list[Expr]) -> None:
+        """Have `rates` put these values after the slopes, so that the next step can reuse them."""
+        self.carried = expressions
+        self.f, self.f_new = (self.code.slots(self.size + len(expressions)) for _ in range(2))
+
+    def accept_slopes(self, lanes: Callable[[], Lanes]) -> None:
+        """Copy `f_new` to `f` in these lanes."""
+        for i in self.code.range(0, self.f.count, unroll=self.compact):
+            self.f.slot(i).set(self.f_new[i], only=lanes())
 
     def states(self) -> Iterator[Index]:
         """Loop over the states."""
@@ -73,7 +85,7 @@ class Frame:
 
     def held(self, time: Lanes, y: Slots, *, prepared: bool = True) -> Translator:
         """Evaluates rates and triggers, by default with the constants that `prepare` computed."""
-        constants = self._constants if prepared else None
+        constants = self.constants if prepared else None
         return Translator(self.code, self.sources(time, y), self.system.definitions, constants)
 
     def written(self, time: Lanes, y: Slots) -> Translator:
@@ -86,7 +98,7 @@ class Frame:
 
     def _prepare(self) -> None:
         evaluate = self.held(self.t.get(), self.y, prepared=False)
-        for expression, slot in self._constants.slots.items():
+        for expression, slot in self.constants.slots.items():
             slot.set(evaluate(expression))
 
     def rates(self, time: Lanes, y: Slots, into: Slots, *, often: bool = True) -> None:
@@ -100,13 +112,20 @@ class Frame:
             self.code.call(self._shared_rates)
 
     def _shared_rates(self) -> None:
-        y, into = (Slots(self.code, c.get(), self.size) for c in (self._source, self._target))
+        y, into = (Slots(self.code, c.get(), self.f.count) for c in (self._source, self._target))
         self._write_rates(self._time.get(), y, into)
 
     def _write_rates(self, time: Lanes, y: Slots, into: Slots) -> None:
         evaluate = self.held(time, y)
-        for i, rate in enumerate(self.system.rates):
+        for i, rate in enumerate(self.system.rates + self.carried):
             into[i] = evaluate(rate)
+
+    def aim(self, h: Lanes) -> None:
+        """Try a step of about this size, but land on the limit if it is in reach."""
+        t, limit = self.t.get(), self.limit.get()
+        lands = t + 1.01 * h >= limit
+        self.dt.set(where(lands, limit - t, h))
+        self.t_new.set(where(lands, limit, t + h))
 
     def allowance(self, i: Index) -> Lanes:
         """The error that this step may make in one state."""

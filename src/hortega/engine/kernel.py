@@ -1,7 +1,7 @@
 """A compiled solver for one model and one method, and the calling of it."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
@@ -14,21 +14,8 @@ from hortega.engine.codegen.code import Code, Slot, Slots
 from hortega.engine.codegen.compiler import Program, Target, address_of
 from hortega.engine.control import DEPTH
 from hortega.engine.driver import PAUSED, Driver
-from hortega.engine.frame import Frame
-from hortega.engine.steppers.explicit import Explicit
-from hortega.engine.steppers.recurrence import Recurrence
-from hortega.engine.steppers.rosenbrock import Rosenbrock
-from hortega.engine.steppers.stepper import Stepper
-from hortega.engine.steppers.tableaus import DOP853, RODAS5P, TSIT5
+from hortega.engine.methods import Method, affordable, stepper_for
 from hortega.engine.symbolic.system import Structure, System
-
-METHODS: dict[str, Callable[[Frame], Stepper]] = {
-    "tsit5": partial(Explicit, tableau=TSIT5),
-    "dop853": partial(Explicit, tableau=DOP853),
-    "rodas5p": partial(Rosenbrock, tableau=RODAS5P, settles=False),
-    "settling": partial(Rosenbrock, tableau=RODAS5P, settles=True),
-    "recurrence": Recurrence,
-}
 
 # Workspace words swept in one native call: some tens of milliseconds, so that Ctrl-C is prompt.
 WORK_PER_CALL = 30_000_000
@@ -55,16 +42,17 @@ class Task:
 
 
 class Kernel:
-    def __init__(self, system: System, method: str, target: Target) -> None:
+    def __init__(self, system: System, method: Method, target: Target) -> None:
+        self.method = method = affordable(method, system)
         code = Code(target.register, _registers(system))
-        self.driver = Driver(code, system, METHODS[method])
+        self.driver = Driver(code, system, partial(stepper_for, method))
         self.program = Program(code, target)
         self.width = code.width
         self._inputs = {name: place for place, name in enumerate(system.inputs)}
 
     def least_for_a_thread(self) -> int:
         """How many samples take about a millisecond, which repays starting a thread."""
-        steps = 200 if isinstance(self.driver.stepper, Rosenbrock) else 10
+        steps = 200 if self.method is Method.ROSENBROCK else 10
         return self.width * (1 + 2_000_000 // (steps * self.program.words))
 
     def view(self, space: Floats, variable: Slot | Slots) -> Floats:
@@ -109,7 +97,7 @@ class Kernel:
 
 
 @lru_cache(maxsize=256)
-def kernel_for(structure: Structure, method: str, target: Target) -> Kernel:
+def kernel_for(structure: Structure, method: Method, target: Target) -> Kernel:
     return Kernel(System(structure), method, target)
 
 
@@ -118,4 +106,4 @@ def _registers(system: System) -> int:
     if "XREG" in os.environ:
         return int(os.environ["XREG"])
     work = system.size + 10 * len(system.states)
-    return 4 if work <= 150 else 2 if work <= 600 else 1
+    return 2 if work <= 300 else 1

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from sympy import Expr
 
 from hortega.core.arrays import Booleans, Floats, as_floats, choose_seed
-from hortega.core.errors import InputError, SimulationError, require_known, warn
+from hortega.core.errors import InputError, SimulationError, require_known, suggest, warn
 from hortega.core.results import Result
 from hortega.core.workers import Workers
 from hortega.engine.solver import Solver, Values
@@ -62,18 +63,13 @@ class Run(Result):
 
     def _rerun(self, name: str) -> Floats:
         """A named expression is computed only when asked for, so that batches stay light."""
-        options = {**self.settings, "outputs": [name], "seed": self.seed}
+        options = {**self.settings, "condition": None, "outputs": [name], "seed": self.seed}
         return simulate(self.model, self.times, self.parameters, self.initial, **options).values[0]
 
     def to_xarray(self) -> xr.Dataset:
         """All outputs. A dimension gains an underscore if a variable has taken its name."""
-        import xarray as xr
-
-        renamed = {dim: self._unused(dim) for dim in ("sample", "time")[not self.batch :]}
-        return xr.Dataset({name: self[name].rename(renamed) for name in self.variables})
-
-    def _unused(self, name: str) -> str:
-        return self._unused(f"{name}_") if name in self.variables else name
+        values = self.values if self.batch else self.values[:, 0]
+        return to_dataset(dict(zip(self.variables, values, strict=True)), self.times)
 
     @property
     def headline(self) -> str:
@@ -86,9 +82,9 @@ class Run(Result):
         """A column for each output, indexed by time, or by sample and time."""
         import pandas as pd
 
-        index: pd.Index = pd.Index(self.times, name=self._unused("time"))
+        index: pd.Index = pd.Index(self.times, name=_unused("time", self.variables))
         if self.batch:
-            samples = pd.RangeIndex(len(self.failed), name=self._unused("sample"))
+            samples = pd.RangeIndex(len(self.failed), name=_unused("sample", self.variables))
             index = pd.MultiIndex.from_product([samples, index])
         columns = self.values.reshape(len(self.variables), len(index)).T
         return pd.DataFrame(columns, index=index, columns=list(self.variables))
@@ -143,27 +139,24 @@ def simulate(
         raise InputError(
             f"simulate needs a Model from read_model or parse_model, not {model!r:.60}."
         )
-    if condition is not None and not model.differing:
-        require_known(
-            condition, model.conditions or ["(none)"], "condition"
-        ) if not model.conditions else None
+    model, warnings = in_condition(model, condition, parameters or ())
     given = _finite(parameters, "parameter"), _finite(initial, "start of")
     asked = as_floats(times, "times").flatten()
     order = None if (asked[1:] >= asked[:-1]).all() else np.argsort(asked)
-    names, expressions = _outputs(model, outputs)
+    names, expressions = choose_outputs(model, outputs)
     seed = choose_seed(seed) if model.process_noise else None
-    solver = Solver(model.under(condition), expressions, rtol=rtol, atol=atol, max_steps=max_steps)
+    solver = Solver(model, expressions, rtol=rtol, atol=atol, max_steps=max_steps)
     rng = None if seed is None else np.random.default_rng(seed)
     solution = solver.solve(asked if order is None else asked[order], *given, workers, rng)
 
-    values, failed, warnings = solution.values, solution.failed, ()
+    values, failed = solution.values, solution.failed
     batch = any(value.ndim for part in given for value in part.values())
     if failed.any():
         cause = solution.explain(first := int(failed.argmax()))
         if not batch:
             raise SimulationError(cause)
         counted = f"{failed.sum():,} of {len(failed):,} samples failed, and hold NaN."
-        warnings = warn(f"{counted} Sample {first}: {cause}")
+        warnings += warn(f"{counted} Sample {first}: {cause}")
     if order is not None:
         values = values[:, :, np.argsort(order)]
     values.flags.writeable = failed.flags.writeable = False
@@ -182,6 +175,39 @@ def simulate(
     )
 
 
+def in_condition(
+    model: Model, condition: str | None, given: Collection[str] = ()
+) -> tuple[Model, tuple[str, ...]]:
+    """The model under a condition, and any warning. `given` names the values that a caller sets."""
+    chosen = model.under(condition)
+    if model.conditions:
+        missing = [k for k, v in chosen.parameters.items() if math.isnan(v) and k not in given]
+        if missing := [k for k in missing if k in chosen.dynamic_parameters]:
+            raise InputError(
+                f"'{missing[0]}' has a value only in some conditions, so name one as condition."
+                + suggest(condition or "", model.conditions)
+            )
+    if condition is None or condition in model.conditions:
+        return chosen, ()
+    hint = suggest(condition, model.conditions) if model.conditions else ""
+    return chosen, warn(
+        f"The model sets nothing for '{condition}', so its usual values apply.{hint}"
+    )
+
+
+def to_dataset(arrays: Mapping[str, Floats], times: Floats) -> xr.Dataset:
+    """Arrays over time, or over sample and time, as a Dataset."""
+    import xarray as xr
+
+    dims = _unused("sample", arrays), _unused("time", arrays)
+    variables = {name: (dims[-values.ndim :], values) for name, values in arrays.items()}
+    return xr.Dataset(variables, coords={dims[1]: times})
+
+
+def _unused(name: str, taken: Collection[str]) -> str:
+    return _unused(f"{name}_", taken) if name in taken else name
+
+
 def _finite(values: Values | None, kind: str) -> dict[str, Floats]:
     if values is None:
         return {}
@@ -197,11 +223,12 @@ def _finite(values: Values | None, kind: str) -> dict[str, Floats]:
     return arrays
 
 
-def _outputs(
+def choose_outputs(
     model: Model, outputs: Sequence[str] | None
-) -> tuple[tuple[str, ...], list[Expr] | None]:
+) -> tuple[tuple[str, ...], list[Expr]]:
+    """The names and expressions of the outputs asked for. By default they are the states."""
     if outputs is None and model.equations:
-        return model.states, None
+        return model.states, [symbol(name) for name in model.states]
     from hortega.model.parser import parse_expression
 
     names = (outputs,) if isinstance(outputs, str) else tuple(outputs or model.expressions)

@@ -18,16 +18,14 @@ from hortega.engine.codegen import compiler
 from hortega.engine.failures import describe
 from hortega.engine.frame import Status
 from hortega.engine.kernel import Accuracy, Kernel, Task, kernel_for
+from hortega.engine.methods import SUCCESSORS, Method, first_method
 from hortega.engine.symbolic.settling import before_and_after
 from hortega.engine.symbolic.system import SEED, Structure
 from hortega.model.functions import symbol
-from hortega.model.model import Model
+from hortega.model.model import MAX_STATES, Model
 
-MOST_STATES = 1_000
 MOST_VALUES = 2_000_000_000
 TIGHTEST_RTOL = 1e-14
-# At tolerances below this the eighth-order method is the faster one.
-HIGH_ORDER_BELOW = 2e-6
 
 Values = Mapping[str, ArrayLike]
 Statuses = NDArray[np.int8]
@@ -54,9 +52,9 @@ class Solver:
         atol: ArrayLike | None = None,
         max_steps: int = 1_000_000,
     ) -> None:
-        if len(model.equations) > MOST_STATES:
+        if len(model.equations) > MAX_STATES:
             raise ModelError(
-                f"The model has {len(model.equations):,} states; the limit is {MOST_STATES:,}."
+                f"The model has {len(model.equations):,} states; the limit is {MAX_STATES:,}."
             )
         self.model = model
         self.outputs = tuple(map(symbol, model.equations) if outputs is None else outputs)
@@ -100,18 +98,6 @@ class Solver:
         if failed.any():
             values[:, failed] = np.nan
         return Solution(values, failed, partial(self._explain, task, settled))
-
-    def derivatives(
-        self,
-        times: ArrayLike,
-        parameters: Values | None,
-        wrt: Sequence[str],
-        initial: Values | None = None,
-    ) -> tuple[Floats, Floats]:
-        """The values, and their slopes as (output, wrt, sample, time)."""
-        from hortega.engine.slopes import slopes
-
-        return slopes(self, times, parameters or {}, wrt, initial or {})
 
     def _inputs(
         self, parameters: Values, initial: Values
@@ -161,19 +147,11 @@ class Solver:
             rows[:, :-1] = start + steps
         return rows
 
-    def _methods(self, task: Task) -> tuple[str, ...]:
-        """The method to try first, and the one for the samples that prove stiff."""
-        if self.model.discrete:
-            return ("recurrence",)
-        if task.times[:, -2].max() == math.inf:
-            return ("settling",)
-        import os
+    def _first_method(self, task: Task) -> Method:
+        settles = task.times[:, -2].max() == math.inf
+        return first_method(task.accuracy.rtol, discrete=self.model.discrete, settles=settles)
 
-        if "XMETHOD" in os.environ:
-            return (os.environ["XMETHOD"], "rodas5p")
-        return ("dop853" if task.accuracy.rtol < HIGH_ORDER_BELOW else "tsit5", "rodas5p")
-
-    def _kernel(self, method: str) -> Kernel:
+    def _kernel(self, method: Method) -> Kernel:
         return kernel_for(self._structure, method, compiler.host())
 
     def _solve(self, task: Task, count: int, workers: Workers) -> tuple[Floats, Statuses]:
@@ -189,14 +167,13 @@ class Solver:
             for piece, solved in zip(pieces, spread(self._solve_part, parts, workers), strict=True):
                 values[:, piece.start : piece.stop], statuses[piece.start : piece.stop] = solved
             return values, statuses
-        method, *stiff = self._methods(task)
-        self._run(method, task, values, statuses, workers)
-        if stiff and statuses.any() and len(again := np.flatnonzero(statuses == Status.STIFF)):
-            if len(again) == count:
-                self._run(stiff[0], task, values, statuses, workers)
-            else:
+        self._run(self._first_method(task), task, values, statuses, workers)
+        for status, method in SUCCESSORS.items() if statuses.any() else ():
+            if len(again := np.flatnonzero(statuses == status)) == count:
+                self._run(method, task, values, statuses, workers)
+            elif len(again):
                 some, their_statuses = np.empty((shape[0], len(again), shape[2])), statuses[again]
-                self._run(stiff[0], _subset(task, again), some, their_statuses, workers)
+                self._run(method, _subset(task, again), some, their_statuses, workers)
                 values[:, again], statuses[again] = some, their_statuses
         return values, statuses
 
@@ -204,7 +181,7 @@ class Solver:
         return self._solve(*part, workers=1)
 
     def _run(
-        self, method: str, task: Task, values: Floats, statuses: Statuses, workers: Workers
+        self, method: Method, task: Task, values: Floats, statuses: Statuses, workers: Workers
     ) -> None:
         kernel, count = self._kernel(method), len(statuses)
         least = kernel.least_for_a_thread()
@@ -224,11 +201,11 @@ class Solver:
             np.empty((len(self.outputs), 1, one.times.shape[1] - 1)),
             np.empty(1, np.int8),
         )
-        for method in self._methods(task):
+        method: Method | None = self._first_method(task)
+        while method:
             kernel = self._kernel(method)
             space = kernel.run(one, range(1), values, statuses)
-            if statuses[0] != Status.STIFF:
-                break
+            method = SUCCESSORS.get(Status(statuses[0]))
         return describe(Status(statuses[0]), kernel, space, self.accuracy)
 
 

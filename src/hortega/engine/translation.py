@@ -2,8 +2,11 @@
 
 import math
 import operator
+from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
+from typing import Any, Generic, TypeVar
 
 import sympy
 from sympy import Expr, Symbol
@@ -11,27 +14,19 @@ from sympy import Expr, Symbol
 from hortega.core.errors import ModelError
 from hortega.engine.codegen import elementary
 from hortega.engine.codegen.code import Code, Slot, Table
-from hortega.engine.codegen.lanes import REAL, TRUTH, WHOLE, Lanes, at_least, at_most, where
-from hortega.engine.symbolic.definitions import Dependence, in_order
+from hortega.engine.codegen.lanes import REAL, TRUTH, WHOLE, Lanes, at_most, where
+from hortega.engine.symbolic.definitions import Dependence, in_order, is_simple_power
 from hortega.engine.symbolic.switches import Gaussian, Lookup, Segment
 from hortega.model import functions as fn
-
-LARGEST_WHOLE_POWER = 64
 
 CONDITIONS: dict[type, Callable[[Lanes, Lanes], Lanes]] = {
     fn.Less: operator.lt,
     fn.LessEqual: operator.le,
     fn.Equal: Lanes.equals,
 }
-FUNCTIONS: dict[type, Callable[..., Lanes]] = {
-    sympy.exp: elementary.exp,
-    sympy.log: elementary.log,
-    sympy.tanh: elementary.tanh,
-    fn.Absolute: abs,
-    fn.Floor: lambda x: x.intrinsic("floor"),
-    fn.Minimum: lambda *xs: reduce(lambda a, b: where(b.equals(b), at_most(a, b), b), xs),
-    fn.Maximum: lambda *xs: reduce(lambda a, b: where(b.equals(b), at_least(a, b), b), xs),
-}
+
+Value = TypeVar("Value", bound=Any)
+Sources = Mapping[Symbol, Callable[[], Lanes]]
 
 
 class Constants:
@@ -48,25 +43,45 @@ class Constants:
         return self.slots[expression].get()
 
 
-class Translator:
-    """Evaluates expressions at one point. Whatever recurs among them is computed once."""
+class Walk(ABC, Generic[Value]):
+    """Evaluates expressions in some kind of number. Whatever recurs is computed once."""
 
     def __init__(
         self,
         code: Code,
-        sources: Mapping[Symbol, Callable[[], Lanes]],
+        sources: Sources,
         definitions: Mapping[Symbol, Expr],
         constants: Constants | None = None,
     ) -> None:
-        self._code = code
+        self.code = code
+        self.known: dict[Expr, Value] = {}
+        self._products: dict[object, Value] = {}
         self._sources = sources
-        self._waiting = dict(definitions)
         self._constants = constants
-        self._known: dict[Expr, Lanes] = {}
-        if constants:
-            self._waiting = {k: v for k, v in definitions.items() if constants.depends(k)}
+        self._waiting = {k: v for k, v in definitions.items() if not self._ahead(k)}
 
-    def __call__(self, expression: Expr) -> Lanes:
+    @abstractmethod
+    def lift(self, constant: Lanes) -> Value:
+        """Lanes as this kind of number."""
+
+    @abstractmethod
+    def lead(self, value: Value) -> Lanes:
+        """The lanes that conditions are tested on."""
+
+    @abstractmethod
+    def select(self, condition: Lanes, chosen: Value, otherwise: Value) -> Value: ...
+
+    @abstractmethod
+    def root(self, x: Value) -> Value: ...
+
+    @abstractmethod
+    def power(self, node: Expr, x: Value, exponent: Value) -> Value: ...
+
+    @abstractmethod
+    def smooth(self, node: Expr, x: Value) -> Value:
+        """The node's function, at the value of its argument."""
+
+    def __call__(self, expression: Expr) -> Value:
         """The expression's value."""
         self._define(expression)
         return self._value(expression)
@@ -79,97 +94,143 @@ class Translator:
     def _define(self, expression: Expr) -> None:
         # In order, and not by recursion, because a chain of definitions may be very long.
         for name in in_order(self._waiting, [expression]):
-            self._known[name] = self._value(self._waiting.pop(name))
+            self.known[name] = self._value(self._waiting.pop(name))
 
-    def _value(self, node: Expr) -> Lanes:
-        if node not in self._known:
-            self._known[node] = self._compute(node)
-        return self._known[node]
+    def _ahead(self, node: Expr) -> bool:
+        return self._constants is not None and not self._constants.depends(node)
+
+    def _value(self, node: Expr) -> Value:
+        if node not in self.known:
+            self.known[node] = self._compute(node)
+        return self.known[node]
+
+    def _lead(self, node: Expr) -> Lanes:
+        return self.lead(self._value(node))
 
     def _truth(self, node: Expr) -> Lanes:
         if type(node) in CONDITIONS:
-            return CONDITIONS[type(node)](*map(self._value, node.args))
+            return CONDITIONS[type(node)](*map(self._lead, node.args))
         if isinstance(node, fn.And | fn.Or):
             both = isinstance(node, fn.And)
             join = operator.and_ if both else operator.or_
-            return reduce(join, map(self._truth, node.args), self._code.constant(both, TRUTH))
+            return reduce(join, map(self._truth, node.args), self.code.constant(both, TRUTH))
         if isinstance(node, fn.Not):
             return ~self._truth(node.args[0])
-        return self._value(node).differs(0.0)
+        return self._lead(node).differs(0.0)
 
-    def _compute(self, node: Expr) -> Lanes:
-        code, constants = self._code, self._constants
+    def _compute(self, node: Expr) -> Value:
         if node.is_Atom and not node.is_Symbol:
-            return code.constant(float(node) if node.is_extended_real else math.nan)
+            return self.lift(self.code.constant(float(node) if node.is_extended_real else math.nan))
         if node in self._sources:
-            return self._sources[node]()
-        if constants and not constants.depends(node):
-            return constants.get(node)
+            return self.lift(self._sources[node]())
+        if self._constants and self._ahead(node):
+            return self.lift(self._constants.get(node))
         if node.is_Add or node.is_Mul:
-            parts = list(node.args)
-            if constants and len(fixed := [p for p in parts if not constants.depends(p)]) > 1:
-                parts = [node.func(*fixed, evaluate=False), *filter(constants.depends, parts)]
-            return (
-                self._product(parts)
-                if node.is_Mul
-                else reduce(operator.add, map(self._value, parts))
-            )
+            return self._combine(node)
         if node.is_Pow:
             return self._power(*node.args)
+        if isinstance(node, fn.Where):
+            return self.select(self._truth(node.args[0]), *map(self._value, node.args[1:]))
+        if isinstance(node, fn.Minimum | fn.Maximum):
+            beats = operator.lt if isinstance(node, fn.Minimum) else operator.gt
+            best, *rivals = map(self._value, node.args)
+            for rival in rivals:
+                lead = self.lead(rival)
+                best = self.select(beats(lead, self.lead(best)) | lead.differs(lead), rival, best)
+            return best
+        if isinstance(node, fn.Absolute):
+            x = self._value(node.args[0])
+            return self.select(self.lead(x) < 0.0, -x, x)
+        if isinstance(node, fn.SMOOTH_FUNCTIONS):
+            return self.smooth(node, self._value(node.args[0]))
+        return self.lift(self._piecewise_constant(node))
+
+    def _piecewise_constant(self, node: Expr) -> Lanes:
+        code = self.code
         if isinstance(node, (*CONDITIONS, fn.And, fn.Or, fn.Not)):
             return where(self._truth(node), 1.0, 0.0)
-        if isinstance(node, fn.Where):
-            return where(self._truth(node.args[0]), *map(self._value, node.args[1:]))
+        if isinstance(node, fn.Floor):
+            return self._lead(node.args[0]).intrinsic("floor")
         if isinstance(node, Segment | Lookup):
             table = Table(code, [float(value) for value in node.args[1]], REAL)
             read = _segment if isinstance(node, Segment) else _entry
-            return code.lanewise(lambda x: read(table, x), self._value(node.args[0]))
-        return self._function(node, [self._value(argument) for argument in node.args])
-
-    def _function(self, node: Expr, arguments: list[Lanes]) -> Lanes:
-        code = self._code
-        if type(node) in FUNCTIONS:
-            return FUNCTIONS[type(node)](*arguments)
-        if isinstance(node, sympy.sin | sympy.cos):
-            return elementary.sine(code, arguments[0], cosine=isinstance(node, sympy.cos))
-        if isinstance(node, sympy.tan):
-            return elementary.sine(code, *arguments) / elementary.sine(
-                code, *arguments, cosine=True
-            )
+            return code.lanewise(lambda x: read(table, x), self._lead(node.args[0]))
         if isinstance(node, Gaussian):
-            return elementary.gaussian(code, *arguments)
-        if isinstance(node, fn.SMOOTH_FUNCTIONS):
-            name = "tgamma" if isinstance(node, sympy.gamma) else type(node).__name__
-            return code.lanewise(lambda x: code.library(name, x), arguments[0])
+            return elementary.gaussian(code, *map(self._lead, node.args))
         if node.is_Symbol:
             raise ModelError(f"'{node.name}' is not defined in the model.")
         raise ModelError(f"The function {type(node).__name__} is not supported.")
 
-    def _product(self, factors: Sequence[Expr]) -> Lanes:
+    def _combine(self, node: Expr) -> Value:
+        """A sum or product, with its constant parts gathered into one."""
+        varying = [part for part in node.args if not self._ahead(part)]
+        fixed = [part for part in node.args if self._ahead(part)]
+        constant = [node.func(*fixed, evaluate=False)] if len(fixed) > 1 else fixed
+        if node.is_Add:
+            return reduce(operator.add, map(self._value, varying + constant))
+        # The varying part is often shared, as x*y is between the equations of x and of y.
+        key = frozenset(Counter(varying).items())
+        if key not in self._products:
+            self._products[key] = self._product(varying)
+        value = self._products[key]
+        if constant == [sympy.S.NegativeOne]:
+            return -value
+        return value * self._value(constant[0]) if constant else value
+
+    def _product(self, factors: Sequence[Expr]) -> Value:
         """With one division at most, since that is by far the slowest operation."""
-        above, below, negative = [], [], False
+        above, below = [], []
         for factor in factors:
-            ahead = self._constants and not self._constants.depends(factor)
-            if factor is sympy.S.NegativeOne:
-                negative = not negative
-            elif factor.is_Pow and factor.exp.is_Number and factor.exp.is_negative and not ahead:
+            if factor.is_Pow and _is_negative(factor.exp):
                 below.append(self._power(factor.base, -factor.exp))
             else:
                 above.append(self._value(factor))
-        value: Lanes = reduce(operator.mul, above or [self._code.constant(1.0)])
-        if below:
-            value = value / reduce(operator.mul, below)
-        return -value if negative else value
+        value = reduce(operator.mul, above or [self._value(sympy.S.One)])
+        return value / reduce(operator.mul, below) if below else value
 
-    def _power(self, base: Expr, exponent: Expr) -> Lanes:
+    def _power(self, base: Expr, exponent: Expr) -> Value:
         x = self._value(base)
-        size = abs(float(exponent)) if exponent.is_Number else math.nan
-        if not (0 < size <= LARGEST_WHOLE_POWER and (2 * size).is_integer()):
-            return elementary.power(x, self._value(exponent))
-        factors = [elementary.whole_power(x, int(size))] if size >= 1 else []
-        factors += [] if size.is_integer() else [x.intrinsic("sqrt")]
-        value: Lanes = reduce(operator.mul, factors)
-        return 1.0 / value if exponent.is_negative else value
+        if not is_simple_power(exponent):
+            return self.power(sympy.Pow(base, exponent, evaluate=False), x, self._value(exponent))
+        size = abs(float(exponent))
+        factors = [_whole_power(x, int(size))] if size >= 1 else []
+        factors += [] if size.is_integer() else [self.root(x)]
+        value = reduce(operator.mul, factors)
+        return self._value(sympy.S.One) / value if _is_negative(exponent) else value
+
+
+class Translator(Walk[Lanes]):
+    """Evaluates expressions at one point."""
+
+    def lift(self, constant: Lanes) -> Lanes:
+        return constant
+
+    def lead(self, value: Lanes) -> Lanes:
+        return value
+
+    def select(self, condition: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
+        return where(condition, chosen, otherwise)
+
+    def root(self, x: Lanes) -> Lanes:
+        return x.intrinsic("sqrt")
+
+    def power(self, node: Expr, x: Lanes, exponent: Lanes) -> Lanes:
+        return elementary.power(x, exponent)
+
+    def smooth(self, node: Expr, x: Lanes) -> Lanes:
+        return elementary.function(self.code, type(node).__name__, x)
+
+
+def _is_negative(exponent: Expr) -> bool:
+    return bool(exponent.is_Number and float(exponent) < 0)
+
+
+def _whole_power(base: Value, exponent: int) -> Value:
+    """By repeated squaring."""
+    if exponent == 1:
+        return base
+    root = _whole_power(base, exponent // 2)
+    return root * root * base if exponent % 2 else root * root
 
 
 def _segment(knots: Table, x: Lanes) -> Lanes:

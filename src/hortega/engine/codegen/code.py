@@ -16,6 +16,8 @@ from hortega.engine.codegen.lanes import REAL, TRUTH, WHOLE, Lanes, Listing, Ope
 Index: TypeAlias = "Lanes | int"
 
 WORD = 8
+# An aligned stack keeps spilled registers from straddling cache lines.
+ATTRIBUTES = 'attributes #0 = { nounwind "stackrealign" }'
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,10 @@ class Slot:
             value if only is None else where(only, value, self.get()), self.kind, self.vector
         )
         stored = value.cast("sext", WHOLE) if self.kind == TRUTH else value
+        # Unless told not to, LLVM would use a masked store, which some processors run very slowly.
+        store = "store" if only is None else "store volatile"
         for part, pointer in zip(stored.parts, self._pointers(), strict=True):
-            code.lines.append(f"store {stored.type} {part}, ptr {pointer}")
+            code.lines.append(f"{store} {stored.type} {part}, ptr {pointer}")
         if isinstance(self.offset, int):
             code.known[self.offset] = value
         else:
@@ -237,11 +241,11 @@ class Code(Listing):
 
     def finish(self) -> str:
         """Trace the routines, and give the module as LLVM assembly that suits any processor."""
-        body = ["define i64 @kernel(ptr noalias %space) nounwind {", *self.lines, "ret i64 0", "}"]
+        body = ["define i64 @kernel(ptr noalias %space) #0 {", *self.lines, "ret i64 0", "}"]
         while self._untraced:
             routine, self.lines, self.known = self._untraced.pop(), [], {}
             routine()
             name = self._routines[routine]
-            header = f"define internal fastcc void @{name}(ptr noalias %space) nounwind {{"
+            header = f"define internal fastcc void @{name}(ptr noalias %space) #0 {{"
             body += [header, *self.lines, "ret void", "}"]
-        return "\n".join([*self.declarations, *body])
+        return "\n".join([*self.declarations, *body, ATTRIBUTES])

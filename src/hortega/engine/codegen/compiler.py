@@ -88,7 +88,7 @@ def _machine(target: Target) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=target.features, opt=int(os.environ.get("XOPT", 2)), jit=True
+        cpu=target.cpu, features=target.features, opt=2, jit=True
     )
 
 

@@ -46,6 +46,18 @@ ONE_BITS = EXPONENT_BIAS << MANTISSA_BITS
 ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 
+def function(code: Code, name: str, x: Lanes) -> Lanes:
+    """A function by its usual name. The rarer ones come from the C library, a lane at a time."""
+    match name:
+        case "exp" | "log" | "tanh":
+            return {"exp": exp, "log": log, "tanh": tanh}[name](x)
+        case "sin" | "cos":
+            return sine(code, x, cosine=name == "cos")
+        case "tan":
+            return sine(code, x) / sine(code, x, cosine=True)
+    return code.lanewise(lambda one: code.library("tgamma" if name == "gamma" else name, one), x)
+
+
 def exp(x: Lanes, correction: Lanes | float = 0.0) -> Lanes:
     """e to the power of x plus a tiny correction."""
     rest, first, second = _reduce(at_most(at_least(x, -750.0), 720.0), correction)
@@ -81,14 +93,6 @@ def power(base: Lanes, exponent: Lanes) -> Lanes:
     negative = where(parity.equals(0.0), result, where(parity.equals(1.0), -result, math.nan))
     result = where(base < 0.0, negative, result)
     return where(exponent.equals(0.0) | base.equals(1.0), 1.0, result)
-
-
-def whole_power(base: Lanes, exponent: int) -> Lanes:
-    """A positive whole power, by repeated squaring."""
-    if exponent == 1:
-        return base
-    root = whole_power(base, exponent // 2)
-    return root * root * base if exponent % 2 else root * root
 
 
 def rough_power(x: Lanes, exponent: float) -> Lanes:

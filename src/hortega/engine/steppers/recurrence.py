@@ -15,6 +15,7 @@ class Recurrence(Stepper):
 
     def attempt(self) -> Lanes:
         frame = self.frame
+        frame.aim(frame.h.get())
         frame.rates(frame.t.get(), frame.y, frame.y_new)
         self.error.set(0.0)
         for i in frame.states():

@@ -45,6 +45,7 @@ class Rosenbrock(Stepper):
     def attempt(self) -> Lanes:
         frame, code, tableau = self.frame, self.frame.code, self.tableau
         work, point = self.matrix.work, frame.y_new
+        frame.aim(frame.h.get())
         self.inverse_dt.set(1.0 / frame.dt.get())
         code.call(self._factor)
         for stage, node in enumerate(tableau.nodes):

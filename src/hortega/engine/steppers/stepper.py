@@ -2,9 +2,13 @@
 
 from abc import ABC, abstractmethod
 
-from hortega.engine.codegen.code import Slots
-from hortega.engine.codegen.lanes import Lanes
-from hortega.engine.frame import Frame
+from hortega.engine.codegen.code import Index, Slots
+from hortega.engine.codegen.lanes import Lanes, at_least, where
+from hortega.engine.frame import Frame, Status
+
+# Stiffness is worth a change of method when this many steps show it, with this many still to go.
+STIFF_STEPS = 6
+STEPS_TO_GO = 300
 
 
 class Stepper(ABC):
@@ -25,7 +29,7 @@ class Stepper(ABC):
 
     @abstractmethod
     def attempt(self) -> Lanes:
-        """Set `y_new` and `f_new`. Return the squared error, which is at most 1 if acceptable."""
+        """Aim a step, and set `y_new` and `f_new`. Return the squared error, which is at most 1 if acceptable."""
 
     def fit_curve(self) -> None:  # noqa: B027
         """Fill `curve` for the step just tried, unless `attempt` has done so."""
@@ -44,3 +48,31 @@ class Stepper(ABC):
             for place, term in reversed(list(enumerate(terms))):
                 value = term + value * (share if place % 2 else rest)
             into[i] = frame.y[i] + share * value
+
+
+class Explicit(Stepper):
+    """A method that gives up on a sample once it proves stiff."""
+
+    def __init__(self, frame: Frame, order: int, curve_terms: int) -> None:
+        super().__init__(frame, order, curve_terms)
+        self._evidence, self._excess = frame.code.slot(), frame.code.slot()
+
+    @abstractmethod
+    def strain(self, i: Index) -> tuple[Lanes, Lanes]:
+        """One state's part in two sums. The first is the larger if stability limited the step."""
+
+    def begin(self, fresh: Lanes) -> None:
+        self._evidence.set(0.0, only=fresh)
+
+    def review(self, accepted: Lanes, steps: Lanes) -> None:
+        frame = self.frame
+        long_way = frame.end.get() - frame.t.get() > STEPS_TO_GO * frame.dt.get()
+        with frame.code.when(judged := accepted & long_way & (steps > STIFF_STEPS)):
+            self._excess.set(0.0)
+            for i in frame.states():
+                strain, bound = self.strain(i)
+                self._excess.set(self._excess.get() + (strain - bound))
+            change = where(self._excess.get() > 0.0, 1.0, -1.0)
+            evidence = at_least(self._evidence.get() + change, 0.0)
+            self._evidence.set(evidence, only=judged)
+            frame.stop(judged & (evidence >= STIFF_STEPS), Status.STIFF)

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
 
 import sympy
 from sympy import Add, Expr, Mul, S, Symbol
 
 from hortega.engine.symbolic.definitions import internal
+from hortega.model.algebra import difference, substitute
 from hortega.model.functions import (
     SMOOTH_FUNCTIONS,
     Absolute,
@@ -18,6 +20,8 @@ from hortega.model.functions import (
 )
 
 Gradient = dict[Symbol, Expr]
+
+_X = internal("x")
 
 
 class Calculus:
@@ -51,6 +55,18 @@ class Calculus:
         return self._known[expression]
 
 
+def slope_of(node: Expr) -> Expr:
+    """The derivative of a smooth function, at the node's argument."""
+    return substitute(_slope_of(node.func), {_X: node.args[0]})
+
+
+@cache
+def _slope_of(function: type[Expr]) -> Expr:
+    if function is sympy.gamma:
+        return (function(_X + 1e-5) - function(_X - 1e-5)) / 2e-5
+    return function(_X).fdiff()
+
+
 def _join(operation: type[Expr], parts: list[Expr]) -> Expr:
     # Simplifying would cost more than the whole compilation saves.
     kept = [part for part in parts if part is not operation.identity]
@@ -77,16 +93,15 @@ def _chain(node: Expr, place: int, slope: Expr) -> Expr:
         # The limit of x^n log(x) at x = 0.
         outer = Where(Equal(node, 0), 0, _join(Mul, [node, sympy.log(node.base, evaluate=False)]))
     elif node.is_Pow:
-        outer = _join(Mul, [node.exp, sympy.Pow(x, node.exp - 1, evaluate=False)])
+        lower = node.exp - 1 if node.exp.is_Number else difference(node.exp, S.One)
+        outer = _join(Mul, [node.exp, x if lower is S.One else sympy.Pow(x, lower, evaluate=False)])
         # The slope of sqrt(x) is infinite at 0, but nothing changes if x does not.
         if not (node.exp.is_Integer or slope is S.One):
             outer = Where(Equal(slope, 0), 0, outer)
     elif isinstance(node, Absolute):
         outer = Where(Less(x, 0), -1, 1)
-    elif isinstance(node, sympy.gamma):
-        outer = (sympy.gamma(x + 1e-5) - sympy.gamma(x - 1e-5)) / 2e-5
     elif isinstance(node, SMOOTH_FUNCTIONS):
-        outer = node.fdiff()
+        outer = slope_of(node)
     else:
         return S.Zero
     return _join(Mul, [outer, slope])

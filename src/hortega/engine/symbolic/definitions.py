@@ -15,6 +15,12 @@ def internal(name: str) -> Symbol:
     return Symbol(f"`{name}")
 
 
+def is_simple_power(exponent: Expr) -> bool:
+    """Whether a few products and at most a square root make this power."""
+    size = abs(float(exponent)) if exponent.is_Number else 0.0
+    return 0 < size <= 64 and (2 * size).is_integer()
+
+
 def in_order(definitions: Mapping[Symbol, Expr], wanted: Iterable[Expr]) -> list[Symbol]:
     """The definitions that the expressions need, each after those that it mentions."""
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from sympy import Expr, Float
 
 from hortega.core.errors import ModelError
+from hortega.model.algebra import substitute
 from hortega.model.functions import TIME
 from hortega.model.model import At, Model, When
 
@@ -20,7 +21,7 @@ def before_and_after(model: Model) -> tuple[Model, tuple[str, ...], Model]:
     moment = Float(model.start_time - 1e-100 - 64 * math.ulp(model.start_time), 17)
 
     def frozen(expression: Expr) -> Expr:
-        return expression.xreplace({TIME: moment})
+        return substitute(expression, {TIME: moment})
 
     def by_state(event: At | When) -> bool:
         return isinstance(event, When) and not model.reach(event.trigger).isdisjoint(model.states)

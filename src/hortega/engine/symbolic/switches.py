@@ -13,6 +13,7 @@ import sympy
 from sympy import Expr, Function, S, Symbol, Tuple
 
 from hortega.engine.symbolic.definitions import Dependence, Depends, internal
+from hortega.model.algebra import difference, negative, product, total
 from hortega.model.functions import (
     Absolute,
     And,
@@ -28,8 +29,8 @@ from hortega.model.functions import (
 
 START, END = internal("start"), internal("end")
 
-# A rise or fall in time is sharp if it takes less than about this share of the whole run.
-SHARP = 1 / 60
+# A rise or fall in time is sharp if this many of its time constants fit in the run.
+SHARP = 60
 
 
 class Segment(Function):
@@ -58,8 +59,11 @@ class Switch:
         """Smooth expressions that cross zero where the switch flips."""
         x, *others = self.expression.args
         if isinstance(self.expression, Less | LessEqual):
-            return (x - others[0],)
-        return (x - self.symbol, x - self.symbol - 1) if isinstance(self.expression, Floor) else ()
+            return (difference(x, others[0]),)
+        if isinstance(self.expression, Floor):
+            above = difference(x, self.symbol)
+            return above, difference(above, S.One)
+        return ()
 
 
 def rewriter(rule: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
@@ -90,7 +94,7 @@ def with_lookups(node: Expr) -> Expr:
         Lookup(segment, Tuple(*column))
         for column in ((values[0], *values), (0, *slopes, 0), (knots[0], *knots))
     )
-    return level + slope * (x - origin)
+    return total(level, product(slope, difference(x, origin)))
 
 
 class SwitchFinder:
@@ -100,16 +104,13 @@ class SwitchFinder:
         self,
         depends: Dependence,
         time_slope: Callable[[Expr], Expr],
-        negligible: Mapping[Symbol, Expr],
+        tolerances: Mapping[Symbol, Expr],
     ) -> None:
         self.switches: dict[Expr, Switch] = {}
         self.hold = rewriter(self._rule)
         self._depends = depends
         self._time_slope = time_slope
-        self._not_below_zero = {
-            state: Where(Less(-size, state), Maximum(state, 0), state)
-            for state, size in negligible.items()
-        }
+        self._tolerances = tolerances
 
     def _rule(self, node: Expr) -> Expr:
         depends = self._depends(node)
@@ -124,8 +125,14 @@ class SwitchFinder:
             return self._shape_in_time(node)
         if node.is_Pow and not (node.exp.is_Number and float(node.exp).is_integer()):
             # A state that rounding takes just below zero must not turn its root into NaN.
-            return sympy.Pow(node.base.xreplace(self._not_below_zero), node.exp, evaluate=False)
+            return sympy.Pow(self._not_below_zero(node.base), node.exp, evaluate=False)
         return node
+
+    def _not_below_zero(self, base: Expr) -> Expr:
+        if base in self._tolerances:
+            negligible = Less(product(S(-10), self._tolerances[base]), base)
+            return Where(negligible, Maximum(base, 0), base)
+        return product(*map(self._not_below_zero, base.args)) if base.is_Mul else base
 
     def _held(self, node: Expr) -> Symbol:
         if node not in self.switches:
@@ -138,7 +145,7 @@ class SwitchFinder:
         """Stop at corners, and in the middle of bumps that a long step might not notice."""
         x = node.args[0]
         if isinstance(node, Absolute):
-            return Where(self._rule(Less(x, 0)), -x, x)
+            return Where(self._rule(Less(x, 0)), negative(x), x)
         if isinstance(node, Minimum):
             return reduce(lambda a, b: Where(self._rule(Less(a, b)), a, b), node.args)
         if isinstance(node, Maximum):
@@ -147,6 +154,7 @@ class SwitchFinder:
             if node.is_Pow and node.exp.is_Number and float(node.exp) % 2 == 0:
                 self._held(LessEqual(x, 0))
             elif isinstance(node, sympy.exp | sympy.tanh | sympy.cosh):
-                sharp = Less(1, Absolute(self._time_slope(x)) * (END - START) * SHARP)
+                widths = product(Absolute(self._time_slope(x)), difference(END, START))
+                sharp = Less(SHARP, widths)
                 self._held(LessEqual(x, Where(sharp, 0, S.NaN)))
         return node

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from sympy import Expr, S, Symbol
 
 from hortega.engine.symbolic.calculus import Calculus
-from hortega.engine.symbolic.definitions import Dependence, in_order, internal
+from hortega.engine.symbolic.definitions import Dependence, in_order, internal, is_simple_power
 from hortega.engine.symbolic.switches import (
     START,
     Gaussian,
@@ -19,11 +19,12 @@ from hortega.engine.symbolic.switches import (
     rewriter,
     with_lookups,
 )
+from hortega.model.algebra import ceiling, difference, number, product, quotient, total
 from hortega.model.functions import (
+    SMOOTH_FUNCTIONS,
     TIME,
     And,
     Equal,
-    Floor,
     Less,
     LessEqual,
     Maximum,
@@ -36,7 +37,7 @@ from hortega.model.model import At, Model, When
 SEED = internal("seed")
 
 # A repeated dose whose time is this share of a period past the limit counts as on it.
-ROUNDING = 1e-9
+ROUNDING = number(1e-9)
 
 
 @dataclass(frozen=True)
@@ -90,8 +91,8 @@ class System:
         self.depends = Dependence(self.states)
         self.definitions: dict[Symbol, Expr] = {}
         self._calculus = Calculus([*self.states, TIME])
-        negligible = {s: 10 * size for s, size in zip(self.states, self.tolerances, strict=True)}
-        finder = SwitchFinder(self.depends, self.time_slope, negligible)
+        tolerances = dict(zip(self.states, self.tolerances, strict=True))
+        finder = SwitchFinder(self.depends, self.time_slope, tolerances)
         hold = (lambda expression: expression) if self.discrete else finder.hold
         self._underived: list[Symbol] = []
         for name in in_order(self.written, rates + triggers):
@@ -110,15 +111,39 @@ class System:
         self.switches: list[Switch] = list(finder.switches.values())
 
     @cached_property
-    def size(self) -> int:
-        """About how many operations one evaluation of the rates takes."""
-        seen: set[Expr] = set()
+    def operations(self) -> list[Expr]:
+        """The distinct operations in the rates that have to be done at every evaluation."""
+        seen: dict[Expr, None] = {}
         waiting = list(self.rates)
         while waiting:
             if (node := waiting.pop()) not in seen and self.depends(node):
-                seen.add(node)
+                seen[node] = None
                 waiting += [self.definitions[node]] if node in self.definitions else node.args
-        return sum(_cost(node) for node in seen)
+        return [node for node in seen if not node.is_Atom]
+
+    @cached_property
+    def costly(self) -> list[Expr]:
+        """The operations that take dozens of instructions."""
+        return [
+            node
+            for node in self.operations
+            if isinstance(node, SMOOTH_FUNCTIONS) or (node.is_Pow and not is_simple_power(node.exp))
+        ]
+
+    @cached_property
+    def size(self) -> int:
+        """About how many instructions one evaluation of the rates takes."""
+        varying = (sum(map(bool, map(self.depends, node.args))) for node in self.operations)
+        return sum(varying) + sum(100 if node.is_Pow else 30 for node in self.costly)
+
+    @cached_property
+    def nonlinearity(self) -> int:
+        """About how many products of two varying quantities the rates hold."""
+        products = {
+            frozenset(filter(self.depends, node.args)) for node in self.operations if node.is_Mul
+        }
+        others = [node for node in self.operations if node.is_Pow or node in self.costly]
+        return sum(len(factors) - 1 for factors in products) + len(others) + len(self.costly)
 
     def gradient(self, expression: Expr) -> Mapping[Symbol, Expr]:
         """The derivatives of a held expression in the states and in time."""
@@ -135,7 +160,7 @@ class System:
         self.definitions[name] = expression
         self.depends.define(name, expression)
 
-    def _as_condition(self, trigger: Expr, hold: Any) -> Expr:
+    def _as_condition(self, trigger: Expr, hold: Callable[[Expr], Expr]) -> Expr:
         """A trigger that is a plain number holds where it is not zero."""
         return hold(Not(Equal(trigger, 0))) if self.depends(trigger) else trigger
 
@@ -146,26 +171,21 @@ class System:
             trigger = And(LessEqual(event.time, TIME), LessEqual(START, event.time))
             return When(trigger, event.assignments)
         self.counters[place] = count = internal(f"count{place}")
-        missed = Maximum(0, -Floor((event.time - START) / event.period + ROUNDING))
+        behind = quotient(difference(START, event.time), event.period)
+        missed = Maximum(0, ceiling(difference(behind, ROUNDING)))
         self.starts[count] = Where(Less(0, event.period), missed, S.NaN)
-        due = event.time + count * event.period
-        last = S.Infinity if event.until is None else event.until
-        trigger = And(LessEqual(due, TIME), LessEqual(due, last + ROUNDING * event.period))
-        return When(trigger, {**event.assignments, count.name: count + 1})
+        due = total(event.time, product(count, event.period))
+        last = S.Infinity
+        if event.until is not None:
+            last = total(event.until, product(ROUNDING, event.period))
+        trigger = And(LessEqual(due, TIME), LessEqual(due, last))
+        return When(trigger, {**event.assignments, count.name: total(count, S.One)})
 
 
 def _with_noise(model: Model) -> list[Expr]:
     """The equations, plus process noise in any sample that is given a seed."""
     equations = dict(model.equations)
     for place, (name, sd) in enumerate(model.process_noise.items()):
-        draw = Gaussian(SEED, (TIME - START) * len(model.process_noise) + place)
-        equations[name] += Where(Equal(SEED, SEED), sd * draw, 0)
+        draw = Gaussian(total(SEED, number(place)), TIME)
+        equations[name] = total(equations[name], Where(Equal(SEED, SEED), product(sd, draw), 0))
     return list(equations.values())
-
-
-def _cost(node: Expr) -> int:
-    if node.is_Add or node.is_Mul:
-        return len(node.args) - 1
-    if node.is_Pow:
-        return 1 if node.exp.is_Rational and node.exp.q <= 2 else 80
-    return 0 if node.is_Atom else 25
