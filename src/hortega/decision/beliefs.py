@@ -8,19 +8,19 @@ simulation noise that would blur a flat optimum.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from hortega.core.arrays import Floats, Integers
+from hortega.core.arrays import Booleans, Floats, Integers
 from hortega.core.errors import SimulationError
 from hortega.inference.fit import Fit
 from hortega.model.noise import FAMILIES
 from hortega.prediction.forecasting import draw_paths
-from hortega.prediction.posterior import solve_arguments
-from hortega.prediction.sources import Request
+from hortega.prediction.posterior import PosteriorPaths, solve_arguments
+from hortega.prediction.sources import KINDS, Request
 from hortega.prediction.summaries import quantiles
 
 CLIPPED = 0.002  # of the draws at either end, so that a few wild ones do not set a variance
@@ -80,15 +80,13 @@ class Telling:
         return np.asarray(-np.log1p(overlaps).mean(axis=0))
 
 
-def learning(
-    fit: Fit, request: Request, values: Floats, target: Floats | None
-) -> tuple[Learning, int]:
+def learning(fit: Fit, request: Request, target: Floats | None) -> tuple[Learning, int]:
     """How measurements would inform a target (sample, quantity), or all the parameters.
 
     Also returns how many draws could not be solved.
     """
     problem, rng = fit.problem, np.random.default_rng(request.seed)
-    model = problem.model.under(request.condition)
+    model, values = problem.model.under(request.condition), PosteriorPaths(fit).values(request)
     known = problem.space.parameters(values, request.condition, request.group)
     fresh = problem.space.parameters(values, request.condition, request.group, rng)
     # All new animals are in one new study, and each is new under any other label.
@@ -120,9 +118,10 @@ def learning(
     growth = _slope(logs, np.log(width)).clip(0, 1)
     noise = np.exp(np.mean(np.log(width) - growth * logs, axis=0))
     typical, *varied = _on_axis(stack, level, 1 - growth) / noise
-    signal, nuisance, own = _covariance(typical), 0.0, np.eye(len(noise))
+    signal, own = _covariance(typical), np.eye(len(noise))
+    nuisance = np.zeros_like(signal)
     if varied:
-        nuisance = _covariance(varied[0] - typical)  # type: ignore[assignment]
+        nuisance = _covariance(varied[0] - typical)
         one_time = np.kron(np.eye(shape[1]), np.ones((len(wanted), len(wanted))))
         own = own + _covariance(varied[1] - varied[0]) * one_time
     left = np.zeros_like(signal) if target is None else _unexplained(typical, target[usable])
@@ -130,41 +129,54 @@ def learning(
     return Learning(before, replace(before, shared=left + nuisance)), int(np.sum(~usable))
 
 
-def telling(rivals: Mapping[str, Any], request: Request) -> tuple[Telling, int]:
+def telling(sources: Sequence[Any], request: Request) -> tuple[Telling, int]:
     """How measurements would tell rival forecasters apart, and how many draws failed."""
-    kinds, found, failed = ("curve", "observation", "new_study"), [], 0
-    for source in rivals.values():
-        paths = [draw_paths(source, replace(request, kind=kind)) for kind in kinds]
-        stack = np.array([np.stack(list(part.values()), axis=-1) for part in paths])
-        usable = _usable(*stack.reshape(len(kinds), request.draws, -1))
-        found.append(stack[:, usable])
-        failed += int(np.sum(~usable))
-    # The rivals need one axis for each variable, so it is fitted to the noise of all of them.
-    curve, measured, _ = np.concatenate(found, axis=1).reshape(len(kinds), -1, found[0].shape[-1])
-    level, power = np.full((2, curve.shape[1]), np.nan)
+    found = [_paths(source, request, None) for source in sources]
+    stacks = _on_shared_axes([stack for stack, _ in found])
+    beliefs = []
+    for curve, measured, new in stacks:
+        shared = _covariance(curve) + _covariance(new - measured)
+        beliefs.append(Belief(_clipped(new).mean(axis=0), shared, _noise(curve, measured)))
+    return Telling(beliefs), sum(request.draws - stack.shape[1] for stack in stacks)
+
+
+def narrowing(source: Any, request: Request, target: Floats | None) -> tuple[Learning, int]:
+    """As `learning`, for a source of which only the paths are known."""
+    stack, target = _paths(source, request, target)
+    curve, measured, new = _on_shared_axes([stack])[0]
+    nuisance = _covariance(new - measured)
+    before = Belief(curve.mean(axis=0), _covariance(curve) + nuisance, _noise(curve, measured))
+    left = 0.0 if target is None else _unexplained(curve, target)
+    return Learning(before, replace(before, shared=left + nuisance)), request.draws - len(curve)
+
+
+def _paths(source: Any, request: Request, target: Floats | None) -> tuple[Floats, Floats | None]:
+    """Paired paths (kind, sample, time, variable) and the target, for the draws that are whole."""
+    paths = [draw_paths(source, replace(request, kind=kind)) for kind in KINDS]
+    stack = np.array([np.stack(list(part.values()), axis=-1) for part in paths])
+    flat = stack.reshape(len(KINDS), request.draws, -1)
+    usable = _usable(*flat, *(() if target is None else (target,)))
+    return stack[:, usable], None if target is None else target[usable]
+
+
+def _on_shared_axes(stacks: list[Floats]) -> list[Floats]:
+    """Each stack as (kind, sample, candidate), on one axis for each variable, fitted to all."""
+    count = stacks[0].shape[-1]
+    curve, measured, _ = np.concatenate(stacks, axis=1).reshape(len(KINDS), -1, count)
+    level, power = np.full((2, count), np.nan)
     for index, (x, y) in enumerate(zip(curve.T, measured.T, strict=True)):
         if y.min() >= 0 and (rows := (x > 0) & (x != y)).any():
             slope = _slope(np.log(x[rows, None]), np.log(np.abs(y - x)[rows, None]))[0]
             level[index], power[index] = np.median(x[rows]), np.clip(1 - slope, 0.1, 1)
-    beliefs = []
-    for stack in found:
-        curve, measured, new = _on_axis(stack, level, power).reshape(*stack.shape[:2], -1)
-        noise = _clipped(measured - curve).var(axis=0)
-        noise = np.maximum(noise, (SOLVER_ERROR * np.abs(curve).max()) ** 2 + 1e-300)
-        scale = np.sqrt(np.outer(noise, noise))
-        # Subtracting the paired noise, and not only its variance, leaves far less simulation error.
-        between = new - (measured - curve)
-        excess = _covariance(new) - np.diag(noise)
-        paired = _covariance(between).diagonal() <= _covariance(new).diagonal()
-        strengths, directions = np.linalg.eigh(
-            (_covariance(between) if paired.all() else excess) / scale
-        )
-        shared = (directions * strengths.clip(0)) @ directions.T * scale
-        beliefs.append(Belief(_clipped(new).mean(axis=0), shared, np.diag(noise)))
-    return Telling(beliefs), failed
+    return [_on_axis(stack, level, power).reshape(*stack.shape[:2], -1) for stack in stacks]
 
 
-def _usable(*arrays: Floats) -> np.ndarray:
+def _noise(curve: Floats, measured: Floats) -> Floats:
+    least = (SOLVER_ERROR * np.abs(curve).max()) ** 2 + 1e-300
+    return np.diag(np.maximum(_clipped(measured - curve).var(axis=0), least))
+
+
+def _usable(*arrays: Floats) -> Booleans:
     usable = np.all([np.isfinite(values).all(axis=1) for values in arrays], axis=0)
     if usable.mean() < 0.5:
         raise SimulationError(

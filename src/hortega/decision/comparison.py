@@ -80,16 +80,25 @@ class Comparison(Result):
             f"{how.get(method, f'each {method}')}. "
         )
         if len(table) == 1:
-            return f"{text}The 95% intervals of {self.best} hold {table['coverage'].iloc[0]:.0%} of them."
-        gaps, errors = -table["difference"].iloc[1:], table["difference_se"].iloc[1:]
+            return f"{text}The 95% intervals hold {table['coverage'].iloc[0]:.0%} of them."
+        second = table.iloc[1]
+        text += f"{self.best} predicts best, ahead of {second.name} by {-second['difference']:.1f}"
+        if np.isfinite(second["difference_se"]):
+            text += f" ± {second['difference_se']:.1f}"
+        if self.decisive:
+            return f"{text} in log score. The lead is clear."
+        return f"{text} in log score. These data cannot tell it from {' or '.join(self._close)}."
+
+    @property
+    def decisive(self) -> bool:
+        """Whether the best leads every other by more than 4 and by two standard errors."""
+        return not self._close
+
+    @property
+    def _close(self) -> list[str]:
+        gaps, errors = -self.table["difference"].iloc[1:], self.table["difference_se"].iloc[1:]
         clear = np.isinf(gaps) | ((gaps > 2 * errors) & (gaps > SMALLEST_DIFFERENCE))
-        text += (
-            f"{self.best} predicts best, ahead of {gaps.index[0]} by {gaps.iloc[0]:.1f} "
-            f"± {errors.iloc[0]:.1f} in log score."
-        )
-        if clear.all():
-            return f"{text} The lead is clear."
-        return f"{text} These data cannot tell it from {' or '.join(gaps.index[~clear])}."
+        return list(gaps.index[~clear])
 
     @cached_property
     def _stack(self) -> Mixture:
@@ -225,8 +234,8 @@ class _Scores:
         for (name, label, _), score in zip(tasks, self._run(tasks, scored), strict=True):
             if score.error:
                 notes.append(
-                    f"{name} could not be made without {label}, so no model is scored on that fold, "
-                    f"which may flatter {name}: {score.error}"
+                    f"{name} could not be made without {label}, so no model is scored on that "
+                    f"fold, which may flatter {name}: {score.error}"
                 )
             elif not score.converged:
                 notes.append(f"The fit of {name} without {label} did not converge.")
@@ -249,8 +258,8 @@ class _Scores:
         self._run(tasks, scored)
         return [
             f"Reweighting is unreliable for {rows.sum():,} of {scored.sum():,} values of {name} "
-            f"(Pareto k up to {np.nanmax(self.measures[name][-1, rows], initial=0.7):.2f}), which may "
-            'flatter it. Raise refits=, or use method="rows".'
+            f"(Pareto k up to {self.measures[name][-1, rows].max():.2f}), which may flatter it. "
+            'Raise refits=, or use method="rows".'
             for name, rows in self.doubtful.items()
             if rows.any()
         ]

@@ -42,7 +42,7 @@ def smoothed_weights(log_ratios: Floats, efficiency: float = 1.0) -> tuple[Float
 
 
 def _fit_pareto(excess: Floats) -> tuple[Floats, Floats]:
-    """The shape and scale (target, 1) of sorted rows, by the method of Zhang and Stephens (2009)."""
+    """The shape and scale (target, 1) of sorted rows (Zhang and Stephens 2009)."""
     size = excess.shape[1]
     points = 30 + int(np.sqrt(size))
     spacing = 1 - np.sqrt(points / (np.arange(points) + 0.5))

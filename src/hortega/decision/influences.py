@@ -55,8 +55,8 @@ class Influence(Result):
         """The most influential part of each kind, and whether anything hinges on one."""
         parts = [
             f"Most influential {kind}: {rows.index[0][1]}, without which "
-            f"{rows['parameter'].iloc[0]} moves by {rows['shift'].iloc[0]:+.2f} sd and the curve by "
-            f"up to {rows['curve_shift'].iloc[0]:.2f} sd."
+            f"{rows['parameter'].iloc[0]} moves by {rows['shift'].iloc[0]:+.2f} sd "
+            f"and the curve by up to {rows['curve_shift'].iloc[0]:.2f} sd."
             for kind, rows in self.table.groupby(level="kind", sort=False)
         ]
         sizes = np.maximum(self.table["shift"].abs(), self.table["curve_shift"])
@@ -111,7 +111,7 @@ def influence(
 
     doubtful = k > reliable_below(len(values))
     # Groups go first: reweighting fails most for them, and they matter most.
-    order = np.lexsort((-k, np.arange(len(k)) < len(table)))
+    order = np.lexsort((-np.abs(moves).max(axis=1), np.arange(len(k)) < len(table)))
     chosen = order[doubtful[order]][:refits]
     masks = [
         members[i - len(table)] if i >= len(table) else np.arange(len(table)) == i for i in chosen

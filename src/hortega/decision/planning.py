@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,11 +15,11 @@ from hortega.core.errors import InputError, require_known, warn
 from hortega.core.results import Result
 from hortega.core.workers import Workers, checkpoint
 from hortega.data.observations import as_names
-from hortega.decision.beliefs import learning, telling
+from hortega.decision.beliefs import learning, narrowing, telling
 from hortega.decision.comparison import Comparison
 from hortega.inference.fit import Fit
 from hortega.prediction.forecasting import check_times, draw_paths
-from hortega.prediction.posterior import PosteriorPaths, needs, solve_arguments
+from hortega.prediction.posterior import PosteriorPaths
 from hortega.prediction.sources import Request
 
 if TYPE_CHECKING:
@@ -107,7 +107,8 @@ def design(
     """Rank the measurements that could be made next, and share out a budget of animals.
 
     Args:
-        fit: A fit, to learn more of it; or rivals by name, or a comparison, to tell them apart.
+        fit: A fit or a discovery, to learn more of it. Rivals by name, or a comparison, to tell
+            them apart.
         times: The times at which one could measure.
         target: What to learn of a fit. By default all the parameters of its curves. Otherwise some
             parameters by name, or a forecast as a mapping from variables to times.
@@ -122,8 +123,8 @@ def design(
     draws = as_count(draws, "draws", least=200, most=MOST_DRAWS)
     rivals = fit.candidates if isinstance(fit, Comparison) else fit
     sources = list(rivals.values()) if isinstance(rivals, Mapping) else [fit]
-    if len(sources) < 2 and not isinstance(fit, Fit):
-        raise InputError("design needs a fit from calibrate, or two or more rivals by name.")
+    if not sources:
+        raise InputError("design needs a fit from calibrate, or rivals by name.")
     asked: dict[str, Any] = {
         "condition": condition,
         "group": group,
@@ -142,14 +143,16 @@ def design(
     request = Request(times=times, variables=names, draws=draws, **asked)
 
     criterion: Criterion
-    if isinstance(fit, Fit):
-        request, values = PosteriorPaths(fit).settled(request), fit.sample(draws)
-        aim, goal = _goal(fit, request, values, target)
-        (criterion, failed), offset = learning(fit, request, values, goal), 0.0
+    if len(sources) == 1:
+        if isinstance(only := sources[0], Fit):
+            request = PosteriorPaths(only).settled(request)
+        aim, goal = _goal(only, request, target)
+        judge = learning if isinstance(only, Fit) else narrowing
+        (criterion, failed), offset = judge(only, request, goal), 0.0
     elif target is not None:
         raise InputError("A target needs one fit. With rivals, the aim is to tell them apart.")
     else:
-        criterion, failed = telling(rivals, request)
+        criterion, failed = telling(sources, request)
         aim, offset = f"tell {' and '.join(map(str, rivals))} apart", float(np.log(len(sources)))
 
     single = criterion(np.arange(count)[:, None], np.ones((count, 1)))
@@ -181,27 +184,26 @@ def design(
     )
 
 
-def _goal(fit: Fit, request: Request, values: Floats, target: Target) -> tuple[str, Floats | None]:
+def _goal(source: Any, request: Request, target: Target) -> tuple[str, Floats | None]:
     """The aim in words, and the draws (sample, quantity) of what is to be learned."""
     if target is None:
-        return "learn the parameters", None
-    space = fit.problem.space
-    if not isinstance(target, Mapping):
-        for name in (names := as_names(target)):
-            if name in fit.model.observations or name in fit.model.states:
-                raise InputError(f"To learn a forecast, give its times: target={{'{name}': [10]}}.")
-            require_known(name, space.names, "estimated parameter")
-        words, parts = names, [values[:, [space.names.index(name) for name in names]]]
-    else:
-        model, words, parts = fit.model.under(request.condition), [], []
-        parameters = space.parameters(values, request.condition, request.group)
+        return "learn the parameters" if isinstance(source, Fit) else "narrow the forecast", None
+    words, parts = [], []
+    if isinstance(target, Mapping):
         for name, given in target.items():
             times = np.unique(check_times(given))
-            wanted = {name: needs(model, name, "curve")}
-            curve = solve_arguments(model, wanted, parameters, times)[name]["prediction"]
-            parts.append(np.broadcast_to(curve, (len(values), len(times))))
+            parts.append(draw_paths(source, replace(request, times=times, variables=(name,)))[name])
             span = f"{times[0]:g}" + (f" to {times[-1]:g}" if len(times) > 1 else "")
             words.append(f"{name} at time {span}")
+    else:
+        for name in (words := as_names(target)):
+            if not isinstance(source, Fit) or name in (
+                *source.model.states,
+                *source.model.observations,
+            ):
+                raise InputError(f"To learn a forecast, give its times: target={{'{name}': [10]}}.")
+            require_known(name, names := source.problem.space.names, "estimated parameter")
+            parts.append(PosteriorPaths(source).values(request)[:, [names.index(name)]])
     if not words:
         raise InputError("The target is empty.")
     return f"learn {' and '.join(words)}", np.hstack(parts)

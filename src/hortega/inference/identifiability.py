@@ -16,7 +16,6 @@ from hortega.core.workers import Workers
 from hortega.inference.fit import Fit
 from hortega.inference.identifiability_profiles import Branch, trace_profiles
 from hortega.inference.identifiability_structure import Structure, find_structure
-from hortega.inference.least_squares import Minima
 from hortega.inference.optimisation import AGREEMENT, doubts, search, surface_of
 from hortega.inference.problem import Problem
 from hortega.inference.surface import MOST_GROUP_VALUES, Surface
@@ -34,14 +33,15 @@ class Identification(Result):
     """What the data can fix. Make one with `identify`.
 
     Attributes:
-        combinations: What can be fixed of parameters that cannot be fixed singly, as model text.
-        profiles: The profile likelihoods: parameter, value, and the `drop` in log-likelihood.
+        combinations: What can be fixed of parameters that cannot be fixed singly, indexed by its
+            text, such as `a*b`. A product also has its estimate and 95% confidence limits.
+        profiles: For each parameter or product: `value`, and the `drop` in log-likelihood.
         threshold: The drop that marks a 95% confidence limit.
     """
 
     findings: pd.DataFrame
     summary: str
-    combinations: tuple[str, ...]
+    combinations: pd.DataFrame
     profiles: pd.DataFrame
     threshold: float
 
@@ -70,8 +70,9 @@ class Identification(Result):
             known = self.table["contraction" if "contraction" in self.table else "structural"]
             return draw_bars(list(known.index), known.astype(float), xlabel=str(known.name))
         panels = []
+        limited = {*self.table.index[self.table["identifiable"]], *self.combinations.dropna().index}
         for name, rows in self.profiles.groupby("parameter", sort=False):
-            fixed, x = self.table["identifiable"].loc[str(name)], rows["value"].to_numpy()
+            fixed, x = name in limited, rows["value"].to_numpy()
             label = "identifiable" if fixed else "not identifiable"
             line = Line(x, rows["drop"], label, colour=int(not fixed), dashed=not fixed)
             panels.append(
@@ -120,19 +121,21 @@ def identify(
         profiles = False
         notes.append("There are too many groups for profiles, so only the structure was judged.")
     threshold, best = _threshold(surface), surface.to_points(problem.space.nominal[None])[0]
-    branches: list[Branch] = []
-    rivals = np.empty((0, surface.size))
     if profiles:
         minima = search(surface, None, seed, workers)
-        best, branches, floor = _profiles(surface, minima, columns, threshold)
-        rivals = minima.points[minima.converged & (minima.costs < floor + threshold)]
         notes += doubts(minima)
+        # Of equal fits, the one nearest the priors keeps a flat ridge away from its bounds.
+        equal = minima.points[minima.costs <= minima.costs[0] + AGREEMENT / 10]
+        best = equal[np.abs(equal[:, : surface.shared]).sum(axis=1).argmin()]
     structure = find_structure(surface, best, np.random.default_rng(seed))
-    rows = [
-        _judge(surface, structure, column, [b for b in branches if b.column == column], rivals)
-        for column in columns.tolist()
-    ]
+    branches: dict[int, list[Branch]] = {}
+    rivals = np.empty((0, surface.size))
+    if profiles:
+        branches, floor = _profiles(surface, best, columns, structure, threshold)
+        rivals = minima.points[minima.converged & (minima.costs < floor + threshold)]
+    rows = [_judge(surface, structure, c, branches.get(c, []), rivals) for c in columns.tolist()]
     table = pd.DataFrame(rows, index=pd.Index([names[c] for c in columns], name="parameter"))
+    combined = _combined(surface, structure, branches)
     notes = list(warn(*notes))
     if fit is None and posterior:
         from hortega.inference.calibration import calibrate
@@ -144,8 +147,8 @@ def identify(
     return Identification(
         findings=table[[*table.columns.drop("reason"), "reason"]],
         summary=_summary(table, structure, names, profiles),
-        combinations=tuple(combination.text(names) for combination in structure.combinations),
-        profiles=_tabulate(surface, branches),
+        combinations=combined,
+        profiles=_tabulate(surface, structure, branches),
         threshold=threshold,
         seed=seed,
         settings={"profiles": profiles, "posterior": fit is not None},
@@ -184,20 +187,42 @@ def _threshold(surface: Surface) -> float:
 
 
 def _profiles(
-    surface: Surface, minima: Minima, columns: Integers, threshold: float
-) -> tuple[Floats, list[Branch], float]:
-    """The best point, its profiles and its cost, starting again if a profile finds better."""
-    # Of equally good fits, the one nearest the priors keeps a flat ridge away from its bounds.
-    equal = minima.points[minima.costs <= minima.costs[0] + AGREEMENT / 10]
-    best = equal[np.abs(equal[:, : surface.shared]).sum(axis=1).argmin()]
+    surface: Surface, best: Floats, columns: Integers, structure: Structure, threshold: float
+) -> tuple[dict[int, list[Branch]], float]:
+    """Both branches for each column that has a profile to trace, and the least cost."""
+    proxy = np.isin(np.arange(surface.size), list(structure.proxies))
+    idle, tangled = (
+        np.pad(x, (0, surface.size - len(x))) for x in (structure.inert, structure.tangled)
+    )
+    surface = surface.holding(best, idle | (tangled & ~proxy & proxy.any()), proxy)
+    columns = columns[(proxy | ~(idle | tangled))[columns]]
     for _ in range(MOST_RESTARTS):
         branches, floor = trace_profiles(surface, best, columns, threshold)
-        lowest = min(branches, key=lambda branch: min(branch.rises))
-        if min(lowest.rises) > -5 * AGREEMENT:
+        lowest = min(branches, key=lambda branch: min(branch.rises), default=None)
+        if lowest is None or min(lowest.rises) > -5 * AGREEMENT:
             break
+        # A profile has found a better fit than the starts did.
         start = lowest.points[int(np.argmin(lowest.rises))]
         best = surface.descend(start[None], rounds=200, absolute=1e-6).points[0]
-    return branches[0].points[0], branches, floor
+    return {b.column: branches[2 * i : 2 * i + 2] for i, b in enumerate(branches[::2])}, floor
+
+
+def _combined(
+    surface: Surface, structure: Structure, branches: Mapping[int, list[Branch]]
+) -> pd.DataFrame:
+    index = pd.Index(
+        [c.text(surface.space.names) for c in structure.combinations], name="combination"
+    )
+    table = pd.DataFrame(np.nan, index, ["estimate", "lower", "upper"])
+    for column, combination in structure.proxies.items():
+        if column in branches:
+            points = np.tile(branches[column][0].points[0], (3, 1))
+            points[1:, column] = [branch.limit for branch in branches[column]]
+            best, *ends = combination.value(surface.to_values(points))
+            if ends[0] > best or ends[1] < best:
+                ends.reverse()
+            table.loc[combination.text(surface.space.names)] = [best, *ends]
+    return table
 
 
 def _natural(surface: Surface, column: int, places: Any) -> Floats:
@@ -309,13 +334,19 @@ def _summary(
     return " ".join(parts)
 
 
-def _tabulate(surface: Surface, branches: list[Branch]) -> pd.DataFrame:
-    rows = []
-    for below, above in zip(branches[::2], branches[1::2], strict=True):
-        points = np.array([*below.points[:0:-1], *above.points])
-        values = surface.to_values(points)[:, below.column]
-        name, drops = surface.space.names[below.column], [*below.rises[:0:-1], *above.rises]
-        rows += [(name, value, drop) for value, drop in zip(values, drops, strict=True)]
+def _tabulate(
+    surface: Surface, structure: Structure, branches: Mapping[int, list[Branch]]
+) -> pd.DataFrame:
+    rows, names = [], surface.space.names
+    for column, (below, above) in branches.items():
+        values = surface.to_values(np.array([*below.points[:0:-1], *above.points]))
+        product = structure.proxies.get(column)
+        name, x = (
+            (product.text(names), product.value(values))
+            if product
+            else (names[column], values[:, column])
+        )
+        rows += zip([name] * len(x), x, [*below.rises[:0:-1], *above.rises], strict=True)
     return pd.DataFrame(rows, columns=["parameter", "value", "drop"])
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hortega.core.arrays import Floats, Integers
+from hortega.core.arrays import Booleans, Floats, Integers
 from hortega.core.progress import progress
 from hortega.inference.surface import Surface
 
 # A profile is followed in its height, sqrt(2 × the rise in cost), which is straight for a parabola.
 STRIDE = 0.25  # of the height of the confidence limit
-BEYOND = 1.15
+CLOSE, BEYOND = 0.03, 1.15
 FARTHEST = 6 * np.log(10)
 MOST_STEPS = 40
 TOLERANCE = 1e-4
@@ -59,8 +59,13 @@ class Branch:
             self.retries += 1
             return True
         if not np.isfinite(rise):
-            self.end = "unsolvable"
+            self.end = self.end and "unsolvable"
             return False
+        if before < (1 - CLOSE) * goal and height > (1 + CLOSE) * goal and self.retries < 6:
+            # The limit is read off a straight line, so one end of that line has to be near it.
+            self.step = moved * ((1 + CLOSE / 2) * goal - before) / (height - before)
+            self.retries += 1
+            return True
         if np.isnan(self.limit) and rise >= threshold:
             back = (height - goal) / (height - before)
             self.limit, self.end = point[column] - self.direction * back * moved, ""
@@ -74,8 +79,11 @@ class Branch:
             stated = surface.stated[int(self.direction > 0), column]
             self.end = "bound" if self.end and stated else self.end
             return False
+        if not self.end:
+            # One more point shows the curve past the limit.
+            return height < BEYOND * goal and self.rises[-2] < threshold
         distance = abs(point[column] - self.points[0][column])
-        return height < BEYOND * goal and distance < (FARTHEST if surface.logged[column] else 1e4)
+        return distance < (FARTHEST if surface.logged[column] else 1e4)
 
 
 def trace_profiles(
@@ -83,7 +91,8 @@ def trace_profiles(
 ) -> tuple[list[Branch], float]:
     """The lower and then the upper branch of each column, and the cost at `best`."""
     floor = float(surface.cost(best[None])[0])
-    curvature = surface.linearise(best[None])[1][0]
+    loose = surface.bounds[0] < surface.bounds[1]
+    curvature = surface.linearise(best[None])[1][0] * np.outer(loose, loose)
     ridge = np.diag(1e-9 * np.diag(curvature) + 1e-9)
     errors = np.sqrt(np.abs(np.diag(np.linalg.pinv(np.nan_to_num(curvature + ridge), 0.0))))
     steps = np.minimum(STRIDE * _height(threshold) * errors, 0.5)
@@ -128,8 +137,11 @@ def _release_bounds(surface: Surface, branches: list[Branch], ceiling: float) ->
             branch.held_by = tuple(np.flatnonzero(pressed[id(branch)]).tolist())
 
 
-def _others(surface: Surface, branches: list[Branch]) -> np.ndarray:
-    return np.not_equal.outer([branch.column for branch in branches], np.arange(surface.size))
+def _others(surface: Surface, branches: list[Branch]) -> Booleans:
+    columns = np.array([[branch.column] for branch in branches])
+    return np.asarray(
+        (columns != np.arange(surface.size)) & (surface.bounds[0] < surface.bounds[1])
+    )
 
 
 def _height(rise: float) -> float:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hortega.core.arrays import Booleans, Floats
+from hortega.core.arrays import Booleans, Floats, Integers
 from hortega.core.errors import AnalysisError
 from hortega.inference.surface import Surface
 
@@ -27,6 +27,11 @@ class Combination:
 
     weights: dict[int, float]
     product: bool
+
+    def value(self, values: Floats) -> Floats:
+        """Its value for each row of values."""
+        members, weights = values[:, list(self.weights)], np.array(list(self.weights.values()))
+        return np.asarray((members**weights).prod(axis=1) if self.product else members @ weights)
 
     def text(self, names: tuple[str, ...]) -> str:
         """As it would be written in a model."""
@@ -61,6 +66,25 @@ class Structure:
     freedom: int
     combinations: tuple[Combination, ...]
 
+    @property
+    def proxies(self) -> dict[int, Combination]:
+        """A member of each product that can stand for it, once the other members are held.
+
+        There are none unless products account for all that is determined.
+        """
+        members = [column for combination in self.combinations for column in combination.weights]
+        found = {
+            own[-1]: combination
+            for combination in self.combinations
+            if (
+                own := [
+                    c for c, w in combination.weights.items() if members.count(c) == 1 and w > 0
+                ]
+            )
+            and combination.product
+        }
+        return found if len(found) == self.tangled.sum() - self.freedom else {}
+
 
 def find_structure(surface: Surface, best: Floats, rng: np.random.Generator) -> Structure:
     """The structure at generic points near the best fit and near the nominal values."""
@@ -68,12 +92,9 @@ def find_structure(surface: Surface, best: Floats, rng: np.random.Generator) -> 
     centres = np.vstack([surface.to_points(surface.space.nominal[None]), best])
     points = np.resize(centres, (2 * min(shared + 3, MOST_POINTS), surface.size))
     points[:, shared:] = 0.0
-    reach = np.minimum(
-        JITTER * _sizes(surface, points), np.ptp(surface.bounds[:, :shared], axis=0) / 8
-    )
-    inside = points[:, :shared].clip(
-        *(surface.bounds[:, :shared, None] + 2 * np.array([reach.T, -reach.T])).swapaxes(1, 2)
-    )
+    low, high = surface.bounds[:, :shared]
+    reach = np.minimum(JITTER * _sizes(surface, points), (high - low) / 8)
+    inside = points[:, :shared].clip(low + 2 * reach, high - 2 * reach)
     points[:, :shared] = inside + reach * rng.uniform(-1, 1, inside.shape)
 
     spreads = np.isin(np.arange(shared), [effect.spread for effect in surface.space.effects])
@@ -180,7 +201,7 @@ def _simplest(basis: Floats) -> Floats:
     return min(choices, key=clutter)
 
 
-def _echelon(basis: Floats, order: np.ndarray) -> Floats:
+def _echelon(basis: Floats, order: Integers) -> Floats:
     """The reduced row echelon form, with pivots taken from the columns in the given order."""
     rows, done = basis.copy(), 0
     for column in order:

@@ -25,8 +25,9 @@ if TYPE_CHECKING:
 
 OBJECTIVES = ("likelihood", "posterior")
 BATCH, MOST_STARTS = 32, 100_000
-BATCHES = (1, 1, 2, 4, 8)  # in each wave, until enough starts agree
-ENOUGH = 3
+# Waves of starts, and how many must agree to stop after each. Unless nearly all do, the surface
+# has several optima, and the best may have a small basin.
+WAVES = ((32, 24), (96, 3), (128, 3), (256, 3))
 AGREEMENT = 0.01  # in log-likelihood
 SCREENED = 16  # draws from the prior for each start
 PATIENCE = 20_000  # solver steps, beyond which a point is not worth exploring
@@ -137,7 +138,8 @@ def optimise(
     Args:
         model: A model, or a PEtab problem in place of both model and data.
         objective: "likelihood", for which the priors give only bounds and starts, or "posterior".
-        starts: How many searches to run. By default 32, and up to 512 until three agree.
+        starts: How many searches to run. By default 32 if most of those agree, and otherwise
+            from 128 to 512, until three do.
     """
     require_known(objective, OBJECTIVES, "objective")
     count = None if starts is None else as_count(starts, "starts", most=MOST_STARTS)
@@ -148,6 +150,13 @@ def optimise(
     ends = surface.to_values(minima.points)
     ends[:, : surface.shared] = ends[:, : surface.shared].clip(*surface.supports)
     priors = surface.log_priors(best).sum() if surface.with_priors else 0.0
+    notes = [*problem.notes, *doubts(minima)]
+    # Starts that agree far more closely than they need to should be at one point.
+    equal = minima.points[minima.costs <= minima.costs[0] + AGREEMENT / 100, : surface.shared]
+    apart = (np.ptp(equal, axis=0) > 0.2) & ~surface.of_noise[: surface.shared]
+    if apart.any():
+        listed = ", ".join(names[index] for index in np.flatnonzero(apart))
+        notes.append(f"Other values of {listed} fit as well as these. Use identify to see why.")
     return Optimum(
         problem=problem,
         values=dict(zip(names, ends[0].tolist(), strict=True)),
@@ -158,7 +167,7 @@ def optimise(
         bounded=_bounded(surface, best),
         seed=seed,
         settings={"objective": objective, "starts": len(ends)},
-        warnings=warn(*problem.notes, *doubts(minima)),
+        warnings=warn(*notes),
     )
 
 
@@ -172,17 +181,17 @@ def surface_of(problem: Problem, *, priors: bool = False) -> Surface:
 def search(surface: Surface, starts: int | None, seed: int, workers: Workers) -> Minima:
     """Where the starts end, best first."""
     surface.require_small()
-    waves = [BATCH * batches for batches in BATCHES] if starts is None else [starts]
+    waves = WAVES if starts is None else [(starts, 1)]
     found: list[Minima] = []
     with progress("Optimising", starts) as advance:
-        for wave in waves:
+        for wave, enough in waves:
             sizes = [min(BATCH, wave - done) for done in range(0, wave, BATCH)]
             jobs = list(enumerate(sizes, start=len(found)))
             for part in spread(partial(_explore, surface, seed), jobs, workers):
                 found.append(part)
                 advance(len(part.costs))
             costs = np.concatenate([part.costs for part in found])
-            if np.isfinite(costs.min()) and np.sum(costs <= costs.min() + AGREEMENT) >= ENOUGH:
+            if np.isfinite(costs.min()) and np.sum(costs <= costs.min() + AGREEMENT) >= enough:
                 break
     if not np.isfinite(costs.min()):
         cause = surface.problem.rows.explain(surface.space.nominal)

@@ -63,6 +63,13 @@ class Surface:
         other.problem = with_tolerance(self.problem, rtol, max_steps)
         return other
 
+    def holding(self, point: Floats, held: Booleans, released: Booleans) -> Surface:
+        """The same surface with some columns held at a point, and others free of their bounds."""
+        other = copy(self)
+        other.bounds = np.where(held, point, np.where(released, self.open_ends, self.bounds))
+        other.stated = self.stated & ~held & ~released
+        return other
+
     def require_small(self) -> None:
         """Refuse more groups than dense matrices can take."""
         if (count := self.size - self.shared) > MOST_GROUP_VALUES:
@@ -211,7 +218,9 @@ class Surface:
         location, scale = scattered(slopes[1] / width), slopes[2, :, : self.shared] / width
         curvature = location @ location.swapaxes(1, 2)
         curvature[:, : self.shared, : self.shared] += 2 * scale @ scale.swapaxes(1, 2)
-        pull = -slopes[0]
+        # A forward difference errs by half the step times the curvature, which a sloppy model
+        # would magnify along its flat directions.
+        pull = -slopes[0] - steps[..., None] / 2 * (slopes[1] / width) ** 2
         if not effects:
             return pull.sum(axis=2), curvature
         information = self._group_information(np.nan_to_num(here[3:]).clip(-1e6, 1e6))

@@ -156,8 +156,9 @@ class Forecast(Result):
 
         shown = [self]
         if self.kind != "curve":
-            request = replace(self.request, kind="curve", variables=tuple(self.paths))
-            shown.append(answer(self.source, request, self.times, self.level))
+            request = replace(self.request, variables=tuple(self.paths), smooth=True)
+            requests = request, replace(request, kind="curve")
+            shown = [answer(self.source, asked, self.times, self.level) for asked in requests]
         return plot_forecast(shown, band, data)
 
     def _curves(self, *variables: str) -> tuple[Floats, Floats]:

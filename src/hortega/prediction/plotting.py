@@ -16,7 +16,7 @@ from hortega.figures.panels import (
     draw_panels,
     grouped_points,
 )
-from hortega.figures.style import INK, with_unit
+from hortega.figures.style import with_unit
 from hortega.prediction.forecasting import SUBJECTS, Forecast
 from hortega.prediction.summaries import percent
 
@@ -43,7 +43,9 @@ def plot_forecast(forecasts: Sequence[Forecast], method: str, further: Any) -> F
         layers.append(Line(rows["time"], rows["centre"], "mean" if method == "sd" else "median"))
         layers += _measured(first, variable)
         if others is not None and len(rows := _rows(others, variable)):
-            layers.append(Points(rows["time"], rows["value"], "not fitted", colour=INK, marker="*"))
+            layers.append(
+                Points(rows["time"], rows["value"], "not fitted", marker="D", hollow=True)
+            )
         panels.append(_panel(first, layers, variable))
     return draw_panels(panels, title=f"Forecast of {first.subject}")
 

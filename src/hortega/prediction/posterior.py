@@ -25,8 +25,8 @@ def as_forecaster(source: Any) -> Forecaster:
         return PosteriorPaths(source)
     if not isinstance(source, Forecaster):
         raise InputError(
-            f"A forecast needs a fit, a DBN, a discovery or a comparison, not {type(source).__name__}"
-            ". Use calibrate to fit a model, or simulate for its curve at given values."
+            "A forecast needs a fit, a DBN, a discovery or a comparison, not "
+            f"{type(source).__name__}. Use calibrate to fit a model, or simulate for its curve."
         )
     return source
 
@@ -48,22 +48,35 @@ class PosteriorPaths:
         request = self.settled(request)
         problem = self.fit.problem
         # Separate streams keep the draws paired, whatever else a request changes.
-        pick, groups, extra, noise = np.random.default_rng(request.seed).spawn(4)
+        _, groups, extra, noise = np.random.default_rng(request.seed).spawn(4)
         fresh = groups if request.kind == "new_study" else None
-        values = self.fit.sample(request.draws, pick)
+        values = self.values(request)
         parameters = problem.space.parameters(values, request.condition, request.group, fresh)
         model = problem.model.under(request.condition)
         if request.intervention is not None:
             model, parameters = _intervene(model, parameters, request, extra)
         usual = [*model.observations, *(model.states if request.kind == "curve" else ())]
-        wanted = {name: needs(model, name, request.kind) for name in request.variables or usual}
+        wanted = {name: _needs(model, name, request.kind) for name in request.variables or usual}
         solved = solve_arguments(model, wanted, parameters, request.times, request.workers)
         shape = request.draws, len(request.times)
         for given in solved.values():
             given["prediction"] = np.broadcast_to(given["prediction"], shape)
         if request.kind == "curve":
             return {name: given["prediction"] for name, given in solved.items()}
-        return {name: problem.measure(name, given, noise) for name, given in solved.items()}
+        if not request.smooth:
+            return {name: problem.measure(name, given, noise) for name, given in solved.items()}
+        return {name: self._measured_alike(name, x, request.seed) for name, x in solved.items()}
+
+    def values(self, request: Request) -> Floats:
+        """The draws from the posterior behind a request's paths, (sample, parameter)."""
+        return self.fit.sample(request.draws, np.random.default_rng(request.seed).spawn(1)[0])
+
+    def _measured_alike(self, name: str, given: dict[str, Any], seed: int) -> Floats:
+        whole = dict(zip(given, np.broadcast_arrays(*given.values()), strict=True))
+        times = range(whole["prediction"].shape[1])
+        columns = ({key: x[:, time] for key, x in whole.items()} for time in times)
+        measure = self.fit.problem.measure
+        return np.column_stack([measure(name, x, np.random.default_rng(seed)) for x in columns])
 
     def settled(self, request: Request) -> Request:
         """The request with its condition filled in, where only one can be meant."""
@@ -124,7 +137,7 @@ def solve_arguments(
     return {name: {key: known[x] for key, x in part.items()} for name, part in wanted.items()}
 
 
-def needs(model: Model, name: str, kind: str) -> dict[str, Expr]:
+def _needs(model: Model, name: str, kind: str) -> dict[str, Expr]:
     """The expressions behind a variable's curve or, for another kind, behind its measurements."""
     if name in model.observations:
         noise = model.observations[name]

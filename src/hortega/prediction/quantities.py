@@ -59,11 +59,12 @@ class Quantity(Result):
         """The distribution of each number."""
         from hortega.figures.distributions import draw_distributions
 
-        return draw_distributions({name: x[np.isfinite(x)] for name, x in self.draws.items()})
+        found = {name: x[np.isfinite(x)] for name, x in self.draws.items()}
+        return draw_distributions(found, label="forecast")
 
 
 def fine_grid(times: Floats, curves: Callable[[Floats], Floats]) -> Floats:
-    """Times over the same span between which `curves(times)`, (variable, sample, time), are straight.
+    """Times over the same span between which `curves` (variable, sample, time) are straight.
 
     Intervals are halved only where they need it, so doses and sharp peaks cost few points.
     """

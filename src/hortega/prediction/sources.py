@@ -30,8 +30,10 @@ class Request:
         variables: The variables wanted, or None for the usual ones.
         intervention: Model text to add, such as "at t = 3: k = k/2".
         draws: Exactly how many paths to return.
-        seed: The only source of randomness. Requests that differ only in times, condition or
-            intervention must use the same parameter draws, in the same order, so that they pair.
+        seed: The only source of randomness. Requests that differ only in times, kind, condition
+            or intervention must use the same draws, in the same order, so that they pair.
+        smooth: Whether one draw of the noise may serve all times. Each time's distribution is the
+            same, and a band drawn from it has no ragged edge.
     """
 
     times: Floats
@@ -42,6 +44,7 @@ class Request:
     intervention: str | None = None
     draws: int
     seed: int
+    smooth: bool = False
     workers: Workers = None
 
 
