@@ -98,7 +98,7 @@ def check_design(model: Model, table: pd.DataFrame) -> tuple[str, ...]:
         f"{''.join(note + ' ' for note in notes)}Say what does, with a line such as one of:\n"
         f"    {name} differs by condition\n"
         f"    {name}[{name_text(unnamed[1])}] = 0.5\n"
-        "To pool the conditions on purpose, remove that column from the data."
+        f"To pool them on purpose, write: conditions: {', '.join(map(name_text, unnamed[:12]))}"
     )
 
 

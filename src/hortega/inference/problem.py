@@ -156,22 +156,21 @@ class Problem:
         """Data like the rows, before any censoring, (sample, row)."""
         return self._by_row(values, lambda block, x: block.family.draw(block.of_means(x), rng))
 
-    def measure(self, variable: str, given: Arguments, rng: np.random.Generator) -> Floats:
-        """Measurements about curves, given the solved `Noise.arguments` of the variable.
-
-        They are like the variable's rows: means of their median `n`, with their median error.
-        """
+    def like_rows(self, variable: str, given: Arguments) -> Arguments:
+        """Solved `Noise.arguments`, for a mean of the median `n` and error of a variable's rows."""
         family = FAMILIES[self.model.observations[variable].family]
         own = (self.data.table["variable"] == variable).to_numpy()
+        if not own.any():
+            return given
+        n, sem = (np.median(x[own]) for x in sampling(self.model, self.data.table))
         with np.errstate(all="ignore"):
-            if own.any():
-                n, sem = (np.median(x[own]) for x in sampling(self.model, self.data.table))
-                near = given["prediction"]
-                if sem and family.support != "real":
-                    # On a bent axis the error is carried over where the data were.
-                    near = np.median(self.data.table["value"].to_numpy()[own])
-                given = family.of_mean(given, near, n, sem)
-            return np.asarray(family.draw(given, rng), dtype=float)
+            return family.of_mean(given, np.median(self.data.table["value"][own]), n, sem)
+
+    def measure(self, variable: str, given: Arguments, rng: np.random.Generator) -> Floats:
+        """Measurements like the variable's rows, given its solved `Noise.arguments`."""
+        family = FAMILIES[self.model.observations[variable].family]
+        with np.errstate(all="ignore"):
+            return np.asarray(family.draw(self.like_rows(variable, given), rng), dtype=float)
 
     def describe_row(self, row: int) -> str:
         """A row of `data`, as a message names it."""

@@ -111,23 +111,25 @@ def _adapt(
     """Refit the proposals to the moving population until it settles and they stop improving."""
     state = start = target.evaluate(target.locate(values), crew.tally)
     trail, effective, odds = state, len(state) / 2, FIRST_ODDS
-    sweeps = (8 if target.groups else 3) << attempt
-    best, calm, allowance = 0.0, 0, crew.spent + 0.15
+    sweeps = (10 if target.groups else 3) << attempt
+    best, allowance, drifting = 0.0, crew.spent + 0.15, bool(target.groups and not attempt)
     while True:
         target, state = _refit(target, state, None if trail is start else trail, crew)
         archive = trail.points[: target.outer]
         mixture = fit_mixture(archive, np.ones(len(trail)), effective, heavy=attempt > 0)
-        kernel, before = Kernel(target, mixture, archive, odds), state
+        # Steps within the mixture cannot go far beyond where the population has been.
+        chosen = 0.25 * odds + 0.75 * DIFFERENCE_ODDS if drifting else odds
+        kernel, before, settled = Kernel(target, mixture, archive, chosen), state, not drifting
         state, trail, record = crew.stir(kernel, state, sweeps, kept=4 << attempt)
         odds = record.odds()
         effective = min(len(trail), len(state) * (1 + sweeps * record.stride / 3))
-        calm = 0 if _drifts(before, state, target.outer) else calm + 1
-        good = record.acceptance > 0.55 or (record.stride > 0.3 and target.groups > 0)
+        drifting = _drifts(before, state, target.outer)
+        good = record.acceptance > 0.55 or (record.stride > 0.25 and target.groups > 0)
         improving = record.stride > 1.15 * best and not good
-        best = max(best, record.stride)
-        if (calm > bool(target.groups) and not improving) or crew.spent > allowance:
+        if (settled and not drifting and not improving) or crew.spent > allowance:
             return replace(kernel, odds=odds), state, record
-        sweeps = min(math.ceil(sweeps * 1.4), 128 << attempt)
+        best = max(best, record.stride) if settled else 0.0
+        sweeps = min(math.ceil(sweeps * (1.1 if drifting else 1.6)), 128 << attempt)
 
 
 def _drifts(before: State, after: State, outer: int, errors: float = 3.5) -> bool:
