@@ -145,6 +145,12 @@ def test_every_statement_reaches_its_field():
     assert model.selection["settings"]["note"] == "#;"
 
 
+def test_a_long_table_parses_back():
+    points = [n / 7 - 5 for n in range(2000)]
+    model = ht.parse_model(f"u = interpolate(t, {points}, {[x * 1e-9 for x in points]})")
+    assert ht.parse_model(str(model)) == model
+
+
 def test_discrete_time():
     model = ht.parse_model("x[t+1] ~ normal(0.5*x[t], 2)\ny[t + 1] = x\nx[0] = 1\ny(0) = 0")
     assert (model.discrete, model.process_noise, model.starts) == (True, {"x": 2}, {"x": 1, "y": 0})

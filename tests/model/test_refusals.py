@@ -99,7 +99,8 @@ def test_starts_cannot_depend_on_each_other_in_a_circle():
         pytest.param("x = " + "t^" * 10_000 + "t", id="powers"),
         pytest.param("x = " + "exp(" * 150 + "t" + ")" * 150, id="calls"),
         pytest.param("x = " + "mod(" * 24 + "t" + ", 2)" * 24, id="doubling"),
-        pytest.param("#" * 2_000_001, id="characters"),
+        pytest.param("#\n" * 1_000_001, id="characters"),
+        pytest.param("x = " + "(" * 1_000_000, id="line"),
         pytest.param("".join(f"x{n}' = 0; x{n}(0) = 0\n" for n in range(1001)), id="states"),
     ],
 )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import cache, partial, reduce
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -36,7 +36,7 @@ def _chain(relation: str, *sides: Expr) -> Expr:
 
 
 def _exclusive(*conditions: Expr) -> Expr:
-    return reduce(partial(a.compare, "!="), map(a.truth, conditions)) if conditions else S.Zero
+    return a.truth(a.modulo(a.total(*map(a.truth, conditions)), a.number(2)))
 
 
 def _of_reciprocal(kind: Any) -> Callable[[Expr], Expr]:

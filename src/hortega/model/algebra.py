@@ -103,7 +103,7 @@ def tidy_number(value: float) -> Expr:
 def is_negative(expression: Expr) -> bool:
     """Whether the expression is written with a minus sign in front."""
     first = expression.args[0] if expression.is_Mul else expression
-    return bool(first.is_Number and float(first) < 0)
+    return bool(first.is_Number and (first.p if first.is_Rational else float(first)) < 0)
 
 
 def divisor(factor: Expr) -> Expr | None:
@@ -114,8 +114,11 @@ def divisor(factor: Expr) -> Expr | None:
 
 
 def _node(kind: Any, *arguments: Expr) -> Expr:
-    node = kind(*arguments, evaluate=False)
-    value = constant(node)
+    # The same as kind(*arguments, evaluate=False), without checks that take ten times as long.
+    node = Expr.__new__(kind, *arguments)
+    if kind in (Add, Mul, Pow):
+        node.is_commutative = True
+    value = None if any(argument.is_Symbol for argument in arguments) else constant(node)
     return node if value is None or math.isfinite(value) else number(value)
 
 

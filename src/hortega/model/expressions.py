@@ -92,6 +92,7 @@ class Reader:
     def __init__(self, tokens: Sequence[Token]) -> None:
         last = tokens[-1]
         self.tokens = [*tokens, Token("end", "", last.line, last.column + last.width, 1)]
+        self.words = tuple(token.word for token in self.tokens)
         self.position = 0
         self.nesting = 0
         self.mentions: list[Mention] = []
@@ -105,7 +106,7 @@ class Reader:
         return token
 
     def sees(self, *words: str) -> bool:
-        return all(self.peek(ahead).word == word for ahead, word in enumerate(words))
+        return self.words[self.position : self.position + len(words)] == words
 
     def accept(self, *words: str) -> bool:
         """Move past these words if they come next."""

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from html import escape
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from sympy import Expr
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 MAX_STATES = 1000
 MAX_EVENTS = 1000
 MAX_CONDITIONS = 5000
+MOST_TYPESET = 30
 
 
 @dataclass(frozen=True)
@@ -240,7 +242,16 @@ class Model:
         return str(self)
 
     def _repr_html_(self) -> str:
-        return f'<pre class="tex2jax_ignore mathjax_ignore">{escape(str(self))}</pre>'
+        from hortega.model.typesetting import typeset
+
+        lines = (
+            "".join(f'<math displaystyle="true">{piece}</math> ' for piece in pieces)
+            for pieces in islice(typeset(self), MOST_TYPESET)
+        )
+        equations = "".join(f"<p>{line}</p>" for line in lines)
+        # The classes stop notebooks from typesetting a name such as $a_b$.
+        text = f'<pre class="tex2jax_ignore mathjax_ignore">{escape(str(self))}</pre>'
+        return f"<div>{equations}{text}</div>"
 
     def __str__(self) -> str:
         from hortega.model.printer import model_text

@@ -22,7 +22,8 @@ from hortega.model.model import (
 )
 from hortega.model.printer import model_text
 from hortega.model.priors import Prior
-from hortega.model.statements import Statement, read_prior, read_statements
+from hortega.model.random_terms import read_prior
+from hortega.model.statements import Statement, read_statements
 from hortega.model.tokens import MAX_PROBLEMS, Problem, Source, quoted_name, refusal
 
 T = TypeVar("T")

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -82,9 +83,14 @@ def _written(e: Expr) -> tuple[str, int]:
     if isinstance(e, f.Not):
         return f"not {_text(e.args[0], ATOM)}", NOT
     if isinstance(e, f.Interpolate):
-        xs, ys = (", ".join(number_text(x) for x in e.args[first::2]) for first in (1, 2))
+        xs, ys = (_listed(e.args[first::2]) for first in (1, 2))
         return f"interpolate({_text(e.args[0], OR)}, [{xs}], [{ys}])", ATOM
     return f"{FUNCTION_NAMES[e.func]}({', '.join([_text(x, OR) for x in e.args])})", ATOM
+
+
+def _listed(numbers: tuple[Expr, ...]) -> str:
+    lines = textwrap.wrap(", ".join(map(number_text, numbers)), 80, break_on_hyphens=False)
+    return "\n    ".join(lines)
 
 
 def _product(factors: tuple[Expr, ...]) -> str:

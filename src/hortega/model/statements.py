@@ -8,14 +8,12 @@ from typing import Any, Literal
 
 from sympy import Expr, S
 
-from hortega.core.errors import ModelError, suggest
+from hortega.core.errors import suggest
 from hortega.model import algebra as a
 from hortega.model import functions as f
-from hortega.model.distributions import PRIOR_FAMILIES
 from hortega.model.expressions import Mention, Reader
 from hortega.model.model import At, When
-from hortega.model.noise import FAMILIES, Noise
-from hortega.model.priors import Prior
+from hortega.model.random_terms import read_noise, read_prior, read_process_noise
 from hortega.model.tokens import MAX_PROBLEMS, Problem, Source, Token, quoted_name
 
 Kind = Literal[
@@ -42,7 +40,6 @@ WHEN_OPTIONS = {
     "not at start": ("at_start", False),
 }
 _FORMS = "Statements look like x' = -k*x, x(0) = 1, k = 0.5 or k ~ lognormal(0.5, 1)."
-_SYNONYMS = {"n": "normal", "gaussian": "normal", "u": "uniform", "t": "student"}
 
 
 @dataclass
@@ -89,7 +86,7 @@ def read_statements(source: Source) -> tuple[list[Statement], list[Problem], set
 
 
 def _line(reader: Reader) -> Iterator[Statement]:
-    words = {token.word for token in reader.tokens}
+    words = set(reader.words)
     while reader.peek().kind != "end":
         reader.mentions = []
         for statement in _statements(reader, words):
@@ -195,62 +192,7 @@ def _step(reader: Reader, name: Token) -> Statement:
     if not reader.accept("~"):
         reader.expect("=")
         return Statement("step", name, name.text, (reader.expression(), None))
-    _, arguments, _ = _distribution(reader, {"normal": (("mean", "sd"), ())}, "process noise")
-    return Statement("step", name, name.text, tuple(value for value, _ in arguments))
-
-
-Forms = dict[str, tuple[tuple[str, ...], tuple[str, ...]]]
-Argument = tuple[Expr, Token]
-
-
-def _distribution(
-    reader: Reader, forms: Forms, what: str
-) -> tuple[Token, list[Argument], dict[str, Argument]]:
-    """A family, its arguments in order, and its options. `forms` names those of each family."""
-    name = reader.name(f"a {what}, such as normal(...)")
-    family = name.text.lower().replace("_", "")
-    if family not in forms:
-        hint = suggest(_SYNONYMS.get(family, family), forms)
-        raise Problem(name, f"There is no {what} called {name}.{hint}")
-    required, optional = forms[family]
-    usage = f"Write {family}({', '.join([*required, *(f'{key}=...' for key in optional)])})."
-    given: dict[str, Argument] = {}
-    reader.expect("(")
-    while not reader.accept(")"):
-        if given and not reader.accept(","):
-            raise reader.unexpected("',' or ')'")
-        place = reader.peek()
-        key = next((key for key in required if key not in given), None)
-        if reader.peek(1).word == "=":
-            key = reader.name().text
-            reader.take()
-        if key not in required + optional or key in given:
-            raise Problem(place, f"This argument does not belong here. {usage}")
-        given[key] = (reader.expression(), place)
-    if missing := [key for key in required if key not in given]:
-        raise Problem(name, f"The {missing[0]} is missing. {usage}")
-    return name._replace(text=family), [given.pop(key) for key in required], given
-
-
-def read_prior(reader: Reader) -> Prior:
-    forms: Forms = {
-        name: (family.arguments, ("lower", "upper")) for name, family in PRIOR_FAMILIES.items()
-    }
-    family, arguments, bounds = _distribution(reader, forms, "prior")
-    reader.mentions.clear()
-
-    def value(expression: Expr, place: Token) -> float:
-        found = a.constant(a.substitute(expression, {f.symbol("inf"): S.Infinity}))
-        if found is None:
-            hint = "For a hierarchy, write 'k varies by study'."
-            raise Problem(place, f"A prior's arguments must be numbers. {hint}")
-        return found
-
-    try:
-        limits = {key: value(*bound) for key, bound in bounds.items()}
-        return Prior(family.text, tuple(value(*argument) for argument in arguments), **limits)
-    except ModelError as error:
-        raise Problem(family, str(error)) from None
+    return Statement("step", name, name.text, read_process_noise(reader))
 
 
 def _observe(reader: Reader, keyword: Token) -> list[Statement]:
@@ -258,17 +200,7 @@ def _observe(reader: Reader, keyword: Token) -> list[Statement]:
     if not reader.accept("~"):
         usage = "Write: observe y ~ normal(prediction, sd). Odd names go in backticks."
         raise Problem(reader.peek(), f"Expected '~', but found {reader.peek()}. {usage}")
-    forms: Forms = {
-        key: (("prediction", *filter(None, [family.scale])), tuple(family.options))
-        for key, family in FAMILIES.items()
-    }
-    family, arguments, options = _distribution(reader, forms, "noise model")
-    for expression, place in arguments[1:]:
-        if (a.constant(expression) or 0) < 0:
-            raise Problem(place, "The size of the noise cannot be negative.")
-    scale = arguments[1][0] if len(arguments) > 1 else None
-    noise = Noise(family.text, arguments[0][0], scale, {k: v for k, (v, _) in options.items()})
-    return [Statement("observe", name, _column(name), noise)]
+    return [Statement("observe", name, _column(name), read_noise(reader))]
 
 
 def _column(name: Token) -> str:
@@ -284,7 +216,7 @@ def _time(reader: Reader) -> Expr:
 def _events(reader: Reader, keyword: Token, events: list[At] | list[When]) -> list[Statement]:
     """Read what follows an event's timing, and give each of the events those assignments."""
     assignments: dict[str, Expr] = {}
-    targets = []
+    targets: list[Token] = []
     if not reader.accept(":"):
         raise reader.unexpected("':' and what to change")
     while not targets or (

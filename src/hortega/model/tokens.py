@@ -9,6 +9,7 @@ from typing import NamedTuple
 from hortega.core.errors import ModelError
 
 MAX_CHARACTERS = 2_000_000
+MAX_LINE = 200_000
 MAX_PROBLEMS = 20
 SHOWN_COLUMNS = 100
 
@@ -38,6 +39,7 @@ _SPELLINGS = {
 _DIGITS = str.maketrans(f"{_SUPERSCRIPTS}⁻−–", "0123456789---")
 _BREAKS = str.maketrans("\n\r\u2028", "␊␍␤")
 _SIGNS_OF_BREAKS = {sign: line_break for line_break, sign in _BREAKS.items()}
+_BRACKETS = {"(": 1, "[": 1, ")": -1, "]": -1}
 _BETWEEN = {"+", "-", "*", "/", "^", "<", "<=", ">", ">=", "==", "!=", ",", "and", "or"}
 
 
@@ -116,7 +118,7 @@ def _tokens(line: str, number: int) -> Iterator[Token]:
 
 
 def _depth(tokens: Sequence[Token]) -> int:
-    return sum((t.word in ("(", "[")) - (t.word in (")", "]")) for t in tokens)
+    return sum(_BRACKETS.get(token.text, 0) for token in tokens if token.kind == "sign")
 
 
 def _defines(tokens: Sequence[Token]) -> bool:
@@ -138,6 +140,10 @@ class Source:
         if len(self.text) > MAX_CHARACTERS:
             raise ModelError(f"{self.name} is over the limit of {MAX_CHARACTERS:,} characters.")
         self.lines = re.split(r"\r\n|[\n\r\u2028]", self.text.removeprefix("\ufeff"))
+        for number, line in enumerate(self.lines, 1):
+            if len(line) > MAX_LINE:
+                limit = f"The line is over the limit of {MAX_LINE:,} characters."
+                raise ModelError(f"{self.name}, line {number}: {limit}")
 
     def logical_lines(self) -> Iterator[list[Token]]:
         """The tokens of each line, joined with those of the lines that continue it."""
