@@ -65,7 +65,6 @@ def test_sbml_reads_back_with_a_shifted_start_and_a_condition(tmp_path):
     [
         ("x[t+1] = x/2; x(0) = 1", "discrete time"),
         ("x' = 1 - x; x(0) = 0; start at steady state", "steady state"),
-        ("x' = gamma(x); x(0) = 1", "gamma function"),
     ],
 )
 def test_what_sbml_cannot_say_is_refused(text, cause, tmp_path):

@@ -151,6 +151,11 @@ def test_a_long_table_parses_back():
     assert ht.parse_model(str(model)) == model
 
 
+def test_a_start_may_use_another():
+    model = ht.parse_model("S' = 0; I' = 0; S(0) = N - I(0); I(0) = 10; N = 1000")
+    assert ht.simulate(model, [0], initial={"I": 30})["S"] == 970
+
+
 def test_discrete_time():
     model = ht.parse_model("x[t+1] ~ normal(0.5*x[t], 2)\ny[t + 1] = x\nx[0] = 1\ny(0) = 0")
     assert (model.discrete, model.process_noise, model.starts) == (True, {"x": 2}, {"x": 1, "y": 0})

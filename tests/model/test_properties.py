@@ -77,7 +77,7 @@ def formulas(leaves, functions, operators):
 @given(
     formulas(
         ["x", "t", "0", "1", "2", "10", "0.1", "1.0", "1e22", "pi", "1001", "9007199254740991"],
-        ["exp", "sqrt", "log", "log10", "ceil", "sign", "not ", "sec"],
+        ["exp", "sqrt", "log", "log10", "ceil", "sign", "not ", "sec", "factorial"],
         ["+", "-", "*", "*", "/", "/", "^", "<", ">=", "==", "!=", "and", "or"],
     )
 )

@@ -20,6 +20,8 @@ def message(text):
         ("y = epx(x)", 5, "Did you mean 'exp'"),
         ("y = 2x", 6, "Multiplication needs a *"),
         ("y = k(1 - x)", 5, "write k*(...)"),
+        ("gamma = 1; y = gamma(1 - x)", 16, "write gamma*(...)"),
+        ("y = x/x(0)", 7, "Only another start"),
         ("y = k(t)", 5, "write k*t"),
         ("y = e^x", 5, "write exp("),
         ("y = (x + 1", 5, "never closed"),

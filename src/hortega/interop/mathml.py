@@ -63,7 +63,7 @@ OPERATORS: dict[str, Callable[..., Expr]] = {
     "FUNCTION_ROOT": _root,
     "FUNCTION_CEILING": a.ceiling,
     "FUNCTION_LOG": lambda *x: a.logarithm(x[-1], x[0] if len(x) > 1 else a.number(10)),
-    "FUNCTION_FACTORIAL": lambda x: a.call(sympy.gamma, a.total(x, S.One)),
+    "FUNCTION_FACTORIAL": a.factorial,
     "FUNCTION_QUOTIENT": lambda x, y: _truncated(a.quotient(x, y)),
     "FUNCTION_REM": lambda x, y: a.difference(x, a.product(y, _truncated(a.quotient(x, y)))),
     "FUNCTION_ARCSEC": _of_reciprocal(sympy.acos),

@@ -16,7 +16,7 @@ from hortega.model.expressions import FUNCTIONS
 from hortega.model.priors import Prior
 
 # Ids that PEtab's formulas give a meaning of their own, in any case.
-RESERVED_WORDS = {"time", "true", "false", "inf", "nan", "piecewise", *FUNCTIONS} - {"gamma"}
+RESERVED_WORDS = {"time", "true", "false", "inf", "nan", "piecewise", *FUNCTIONS}
 RESERVED_WORDS |= {f"arc{name}" for name in RESERVED_WORDS}
 
 _BUILDERS: dict[str, Callable[..., Expr]] = {

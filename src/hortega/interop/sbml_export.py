@@ -115,10 +115,7 @@ class MathWriter:
         if isinstance(e, f.Interpolate):
             return self._table(*e.args)
         if isinstance(e, sympy.gamma):
-            (x,) = e.args
-            if not (x.is_Add and x.args[-1] is S.One):
-                raise ModelError("SBML has no gamma function, apart from gamma(n + 1) for n!.")
-            return self._node("FUNCTION_FACTORIAL", self.number(a.total(*x.args[:-1])))
+            return self._node("FUNCTION_FACTORIAL", self.number(a.factorial_of(e)))
         return self._node(_FUNCTIONS[e.func], *map(self.number, e.args))
 
     def _split(

@@ -208,6 +208,16 @@ def modulo(a: Expr, b: Expr) -> Expr:
     return difference(a, product(b, call(f.Floor, quotient(a, b))))
 
 
+def factorial(x: Expr) -> Expr:
+    return call(sympy.gamma, total(x, S.One))
+
+
+def factorial_of(gamma: Expr) -> Expr:
+    """The x for which a gamma function is the factorial of x."""
+    (x,) = gamma.args
+    return total(*x.args[:-1]) if x.is_Add and x.args[-1] is S.One else difference(x, S.One)
+
+
 def sign(x: Expr) -> Expr:
     return difference(compare(">", x, S.Zero), compare("<", x, S.Zero))
 

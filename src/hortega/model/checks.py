@@ -65,11 +65,14 @@ def _undefined(
         allowed: set[str] = set()
         if statement.kind == "observe":
             allowed = implied - names_in(statement.value.prediction)
-        for token, timed in statement.mentions:
+        for token, time in statement.mentions:
             name = token.text
-            if timed and roles.get(name) == "a parameter":
+            if time == "0" and name in roles and statement.kind != "start":
+                hint = "Make it a parameter, and use that in both places."
+                yield Problem(token, f"Only another start can use {name_text(name)}(0). {hint}")
+            elif time and roles.get(name) == "a parameter":
                 message = f"{token} is a parameter, which does not take a time."
-                yield Problem(token, f"{message} To multiply, write {name_text(name)}*t.")
+                yield Problem(token, f"{message} To multiply, write {name_text(name)}*{time}.")
             if name in roles or name in reported or name in allowed:
                 continue
             reported.add(name)

@@ -33,6 +33,7 @@ def _one_over(kind: type) -> Function:
 
 
 FUNCTIONS = {name: Function(1, 1, partial(a.call, kind)) for kind, name in FUNCTION_NAMES.items()}
+del FUNCTIONS["gamma"]  # in gamma(1 - x) it is far likelier a parameter that lacks its *
 FUNCTIONS |= {f"arc{name[1:]}": kind for name, kind in FUNCTIONS.items() if name[1:] in FUNCTIONS}
 FUNCTIONS |= {
     "min": Function(1, math.inf, partial(a.call, f.Minimum)),
@@ -45,6 +46,7 @@ FUNCTIONS |= {
     "pow": Function(2, 2, a.power),
     "ceil": Function(1, 1, a.ceiling),
     "mod": Function(2, 2, a.modulo),
+    "factorial": Function(1, 1, a.factorial),
     "sign": Function(1, 1, a.sign),
     "sec": _one_over(sympy.cos),
     "csc": _one_over(sympy.sin),
@@ -80,10 +82,10 @@ _HINTS = {
 
 
 class Mention(NamedTuple):
-    """A name in an expression, and whether it was written as x(t) or x[t]."""
+    """A name in an expression, and the time written after it, if any: "t" or "0"."""
 
     token: Token
-    timed: bool = False
+    time: str
 
 
 class Reader:
@@ -198,12 +200,15 @@ class Reader:
             species = self.peek(1).text.strip("`")
             token = token._replace(text=f"{token.text}({species})")
             self.position += 3
-        timed = self.accept("(", "t", ")")
-        if self.peek().kind == "label" and self.peek().text == "t":
-            timed = bool(self.take())
+        time = ""
+        if self.peek().kind == "label" and self.peek().text in ("t", "0"):
+            time = self.take().text
+        elif self.sees("(") and self.peek(1).text in ("t", "0") and self.peek(2).word == ")":
+            time = self.peek(1).text
+            self.position += 3
         if self.sees("("):
             raise unknown_function(token)
-        self.mentions.append(Mention(token, timed))
+        self.mentions.append(Mention(token, time))
         return f.symbol(token.text)
 
     def _sees_species(self) -> bool:

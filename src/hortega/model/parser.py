@@ -80,7 +80,9 @@ def parse_expression(text: str, names: Collection[str]) -> Expr:
 
     def read(reader: Reader) -> Expr:
         expression = reader.expression()
-        for token, _ in reader.mentions:
+        for token, time in reader.mentions:
+            if time == "0":
+                raise Problem(token, "An expression cannot use the start of a state.")
             if token.text not in names:
                 raise Problem(token, f"{token} is not defined.{suggest(token.text, names)}")
         return expression

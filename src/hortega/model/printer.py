@@ -82,6 +82,8 @@ def _written(e: Expr) -> tuple[str, int]:
         return " or ".join(_text(x, AND) for x in e.args), OR
     if isinstance(e, f.Not):
         return f"not {_text(e.args[0], ATOM)}", NOT
+    if isinstance(e, sympy.gamma):
+        return f"factorial({_text(a.factorial_of(e), OR)})", ATOM
     if isinstance(e, f.Interpolate):
         xs, ys = (_listed(e.args[first::2]) for first in (1, 2))
         return f"interpolate({_text(e.args[0], OR)}, [{xs}], [{ys}])", ATOM
