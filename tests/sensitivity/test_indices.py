@@ -132,7 +132,7 @@ def test_the_result_does_not_depend_on_the_workers():
 
 
 def test_the_lattice_is_far_more_even_than_chance():
-    lattice, rng = Lattice.build(500, 6), np.random.default_rng(0)
+    lattice, rng = Lattice.build(500, np.ones(6)), np.random.default_rng(0)
     points = lattice.points(range(lattice.size), rng.random(6)).T
-    assert lattice.size == 503
+    assert lattice.size == 502
     assert qmc.discrepancy(points) < qmc.discrepancy(rng.random(points.shape)) / 2

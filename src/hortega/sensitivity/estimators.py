@@ -12,9 +12,9 @@ import numpy as np
 
 from hortega.core.arrays import Floats
 
-REPLICATES = 16
+REPLICATES = 8
 # The 97.5% point of Student's t with REPLICATES - 1 degrees of freedom.
-STUDENT = 2.13145
+STUDENT = 2.36462
 
 # A sum is (row, output): the count, four moments, and then two terms for each parameter.
 _MOMENTS = 5

@@ -18,6 +18,8 @@ from hortega.sensitivity.sampling import Experiment, require_enough
 FEWEST_SAMPLES = 64
 MOST_SAMPLES = 10**9
 WIDE_INTERVAL = 0.1
+# The solver's error may be this much of the error that plain Monte Carlo would have.
+SOLVER_SHARE = 0.03
 
 
 def sobol(
@@ -34,7 +36,7 @@ def sobol(
     condition: str | None = None,
     samples: int = 8192,
     estimator: str = "jansen",
-    rtol: float = 1e-6,
+    rtol: float = 1e-4,
     seed: int | None = None,
     workers: Workers = None,
 ) -> Sensitivity:
@@ -56,7 +58,7 @@ def sobol(
         samples: The least number of base samples. Each takes two runs and one per parameter.
         estimator: "jansen", or "uncentred" for the formulas of Amato and Arnold (2024), which
             lose accuracy when an output's mean is large beside its sd.
-        rtol: The solver's relative tolerance. It is tightened if its error would blur the result.
+        rtol: The solver's loosest tolerance. It is tightened until its error does not matter.
         seed: Makes the result repeatable, for any `workers`.
         workers: A number of threads or a Dask client. By default, every core.
     """
@@ -74,7 +76,8 @@ def sobol(
         model, chosen.values(), parameters=parameters, spread=spread, bounds=bounds, priors=priors
     )
 
-    experiment = Experiment.prepare(responses, ranges, ESTIMATORS[estimator], rtol)
+    blur = SOLVER_SHARE / samples**0.5
+    experiment = Experiment.prepare(responses, ranges, ESTIMATORS[estimator], rtol, blur)
     replicates, failures, drawn = experiment.run(samples, seed, workers)
     runs, kept = drawn * (len(ranges) + 2), int(replicates[:, 0, 0].sum())
     report = failures.describe(list(ranges), runs) if failures.runs else ""
@@ -114,7 +117,7 @@ def sobol(
         "condition": condition,
         "samples": samples,
         "estimator": estimator,
-        "rtol": rtol,
+        "rtol": experiment.solver.accuracy.rtol,
     }
     return Sensitivity(
         ranges=ranges,

@@ -1,6 +1,6 @@
 """Evenly spread points in the unit cube: rank-1 lattices, shifted at random and folded.
 
-Unlike a Sobol' sequence, a lattice is balanced at any prime size, and a new random copy of it
+Unlike a Sobol' sequence, a lattice is balanced at nearly any size, and a new random copy of it
 costs nothing. Independent copies are what give the indices their intervals.
 """
 
@@ -26,27 +26,32 @@ class Lattice:
     generator: Integers
 
     @classmethod
-    def build(cls, least: int, dimensions: int) -> Lattice:
+    def build(cls, least: int, importance: Floats) -> Lattice:
         """A good lattice of at least `least` points, chosen one coordinate at a time.
 
+        The coordinates of greatest `importance`, from 0 to 1, are spread most evenly.
+
         This is the fast construction of Nuyens and Cools (2006): taken in the order of the powers
-        of a primitive root, the errors of all candidates form one circular correlation.
+        of a primitive root, the errors of all candidates form one circular correlation. The
+        size is twice a prime, and the second half mirrors the first, which cancels odd terms.
         """
-        size = next(n for n in range(max(least, 3), 2 * least + 4) if _factors(n) == {n})
-        candidates = _powers_of_primitive_root(size)
-        x = candidates / size
-        # The sum of cos(2πhx)/h⁴ over h ≠ 0, which is the worst error for a smooth function.
-        kernel = 2 / 3 * np.pi**4 * (1 / 30 - (x * x - x) ** 2)
+        half = -(-max(least, 6) // 2)
+        prime = next(n for n in range(half, 2 * half) if _factors(n) == {n})
+        candidates = _powers_of_primitive_root(prime)
+        # The error comes from the harmonics that a lattice aliases. Those of a folded function
+        # fade as 1/h³ in power or faster, unless it jumps.
+        wave = 2 * prime * np.fft.irfft(np.r_[0, np.arange(1, prime + 1) ** -3.0])
+        kernel = wave[(2 * candidates + [[0], [prime]]) % (2 * prime)]
         spectrum = np.fft.rfft(kernel)
-        product = np.ones(size - 1)
-        chosen = []
-        for _ in range(dimensions):
-            errors = np.fft.irfft(spectrum * np.fft.rfft(product).conj(), size - 1)
+        product = np.ones_like(kernel)
+        chosen = np.empty(len(importance), dtype=np.int64)
+        for dimension in np.argsort(-importance, kind="stable"):
+            errors = np.fft.irfft((spectrum * np.fft.rfft(product).conj()).sum(axis=0), prime - 1)
             # Symmetry makes exact ties, and rounding must not decide between them.
             best = int(np.argmax(errors <= errors.min() + 1e-9 * product.max()))
-            chosen.append(candidates[best])
-            product *= 1 + _WEIGHT * np.roll(kernel, -best)
-        return cls(size, np.array(chosen))
+            chosen[dimension] = candidates[best]
+            product *= 1 + _WEIGHT * importance[dimension] * np.roll(kernel, -best, axis=1)
+        return cls(2 * prime, 2 * chosen + prime)
 
     def points(self, rows: range, shift: Floats) -> Floats:
         """Some points of the copy moved by `shift`, as (dimension, row), strictly inside (0, 1)."""

@@ -14,16 +14,18 @@ from hortega.core.progress import progress
 from hortega.core.workers import Workers, checkpoint, spread
 from hortega.engine.solver import Solver
 from hortega.model.priors import Prior
-from hortega.sensitivity.estimators import REPLICATES, Estimator
+from hortega.sensitivity.estimators import ESTIMATORS, REPLICATES, Estimator
 from hortega.sensitivity.lattice import Lattice
 from hortega.sensitivity.responses import Responses
 
 LARGEST_LATTICE = 2**16
-JOB_SAMPLES = 2**13
+JOB_SAMPLES = 2**12
 # Small enough for a chunk's inputs and outputs to stay in the processor's cache.
 CHUNK_NUMBERS = 2**17
-PILOT_RUNS = 61
-TIGHTER = 1e-3
+PILOT_RUNS = 62
+LEAST_IMPORTANCE = 1e-3
+TIGHTER = 30
+TIGHTEST = 1e-11
 ROUNDING = 1e-13
 
 
@@ -70,32 +72,46 @@ class Experiment:
 
     @classmethod
     def prepare(
-        cls, responses: Responses, ranges: Mapping[str, Prior], estimator: Estimator, rtol: float
+        cls,
+        responses: Responses,
+        ranges: Mapping[str, Prior],
+        estimator: Estimator,
+        rtol: float,
+        blur: float,
     ) -> Experiment:
-        """Learn from a few runs how large the responses are, and how exactly they are solved."""
+        """Learn from a few runs how large the responses are, and how tightly to solve them.
+
+        `rtol` is tightened until the solver's error is at most `blur` times each response's sd.
+        """
         zeros = np.zeros(len(responses.names) * len(responses.times))
-        solver = Solver(responses.model, responses.expressions, rtol=rtol)
-        usual = cls(responses, ranges, estimator, solver, zeros, zeros)
-        tighter = max(rtol * TIGHTER, ROUNDING)
-        exact = replace(usual, solver=Solver(responses.model, responses.expressions, rtol=tighter))
-        lattice = Lattice.build(PILOT_RUNS, len(ranges))
-        values = usual._values(lattice.points(range(lattice.size), np.full(len(ranges), 0.1)))
-        rough, fine = usual._solve(values)[0], exact._solve(values)[0]
-        good = np.isfinite(rough + fine).all(axis=0)
-        if not good.any():
-            return usual
-        rough, fine = rough[:, good], fine[:, good]
-        error, rounding = (rough - fine).std(axis=1), ROUNDING * np.abs(fine).max(axis=1)
-        centre = fine.mean(axis=1)
-        # A small variation about a large value would otherwise drown in the solver's error.
-        if (error > np.maximum(0.01 * rough.std(axis=1), rounding)).any():
-            return replace(exact, centre=centre, error=np.maximum(error * TIGHTER, rounding))
-        return replace(usual, centre=centre, error=np.maximum(error, rounding))
+
+        def with_tolerance(rtol: float) -> Experiment:
+            solver = Solver(responses.model, responses.expressions, rtol=rtol)
+            return cls(responses, ranges, estimator, solver, zeros, zeros)
+
+        trial = with_tolerance(rtol)
+        lattice = Lattice.build(PILOT_RUNS, np.ones(len(ranges)))
+        values = trial._values(lattice.points(range(lattice.size), np.full(len(ranges), 0.1)))
+        rough = trial._solve(values)[0]
+        while True:
+            rtol = max(rtol / TIGHTER, ROUNDING)
+            tighter = with_tolerance(rtol)
+            fine = tighter._solve(values)[0]
+            good = np.isfinite(rough).all(axis=0) & np.isfinite(fine).all(axis=0)
+            if not good.any():
+                return trial
+            with np.errstate(over="ignore", invalid="ignore"):
+                error, sd = (rough - fine)[:, good].std(axis=1), fine[:, good].std(axis=1)
+            rounding = ROUNDING * np.abs(fine[:, good]).max(axis=1)
+            if rtol < TIGHTEST or (error <= np.maximum(blur * sd, rounding)).all():
+                centre = fine[:, good].mean(axis=1)
+                return replace(trial, centre=centre, error=np.maximum(error, rounding))
+            trial, rough = tighter, fine
 
     def run(self, samples: int, seed: int, workers: Workers) -> tuple[Floats, Failures, int]:
         """The sums of each replicate, the failures, and the number of base samples drawn."""
         copies = REPLICATES * ceil(samples / (REPLICATES * LARGEST_LATTICE))
-        lattice = Lattice.build(ceil(samples / copies), 2 * len(self.ranges))
+        lattice = Lattice.build(ceil(samples / copies), self._importance().repeat(2))
         shifts = np.random.default_rng(seed).random((copies, 2 * len(self.ranges)))
         pieces = _cut(range(lattice.size), JOB_SAMPLES)
         plan = [(copy, rows) for copy in range(copies) for rows in pieces]
@@ -134,6 +150,16 @@ class Experiment:
                 with np.errstate(over="ignore", invalid="ignore"):
                     sums += self.estimator.sums(runs)
         return sums, failures
+
+    def _importance(self) -> Floats:
+        """A rough guess at each parameter's largest total index, to fit the lattice to."""
+        rough = replace(self, estimator=ESTIMATORS["jansen"])
+        lattice = Lattice.build(PILOT_RUNS, np.ones(2 * len(self.ranges)))
+        sums, _ = rough.tally((lattice, np.full(2 * len(self.ranges), 0.1), range(lattice.size)))
+        with np.errstate(all="ignore"):
+            variance, (_, total) = rough.estimator.parts(np.asarray(sums))
+            largest: Floats = np.nan_to_num(total / variance).max(axis=1)
+        return largest.clip(LEAST_IMPORTANCE, 1)
 
     def _values(self, units: Floats) -> Floats:
         pairs = zip(self.ranges.values(), units, strict=True)
