@@ -90,7 +90,7 @@ def test_a_large_table_gives_a_small_file_and_keeps_its_extremes():
 
 
 def test_what_is_left_out_is_said():
-    assert "(the first 40 of 50)" in texts_in(draw_bars(range(50), range(50)))
+    assert "The first 40 of 50 rows" in texts_in(draw_bars(range(50), range(50)))
 
 
 @given(st.floats(-1e9, 1e9), st.floats(1e-3, 1e6))

@@ -37,8 +37,7 @@ def draw_bars(
     series = values if isinstance(values, Mapping) else {"": values}
     ranges = intervals if isinstance(intervals, Mapping) else {"": intervals}
     count = min(len(names), MOST_NAMES)
-    if count < len(names):
-        title = f"{title} (the first {count} of {len(names)})".strip()
+    title = style.first_of(title, count, len(names), "rows")
     figure, (axes,) = style.canvas(height=0.8 + max(count, 2) * (0.12 + 0.11 * len(series)))
     thickness = 0.76 / max(len(series), 1)
     keys: dict[str, Artist] = {}
@@ -83,8 +82,7 @@ def draw_heat_map(
     diverging: bool = False,
 ) -> style.Canvas:
     """A (row, column) matrix in colour, with its numbers written in where they fit."""
-    if len(rows) > MOST_NAMES:
-        title = f"{title} (the first {MOST_NAMES} of {len(rows)} rows)".strip()
+    title = style.first_of(title, MOST_NAMES, len(rows), "rows")
     rows = rows[:MOST_NAMES]
     cells = np.ma.masked_invalid(np.asarray(values, dtype=float)[:MOST_NAMES])
     known = cells.compressed() if cells.count() else np.zeros(1)
@@ -106,7 +104,7 @@ def draw_heat_map(
         for row, column in np.argwhere(~np.ma.getmaskarray(cells)):
             value = cells[row, column]
             dark = abs(value) > 0.6 * high if diverging else value - low > 0.6 * (high - low)
-            text = f"{value:.2f}" if 0.1 <= largest < 10 else f"{value:.3g}"
+            text = f"{value:z.2f}" if 0.1 <= largest < 10 else f"{value:.3g}"
             axes.text(column, row, text, color="white" if dark else style.INK, **centred)
     figure.colour_bar = figure.add_axes((0.9, 0.1, 0.02, 0.8))
     bar = figure.colorbar(

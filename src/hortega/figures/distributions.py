@@ -60,8 +60,7 @@ def draw_pairs(draws: Mapping[str, ArrayLike], *, title: str = "") -> style.Canv
     """
     if len(draws) < 2:
         return draw_distributions(draws, title=title)
-    if len(draws) > MOST_PAIRS:
-        title = f"{title} (the first {MOST_PAIRS} of {len(draws)} parameters)".strip()
+    title = style.first_of(title, MOST_PAIRS, len(draws), "parameters")
     names = list(draws)[:MOST_PAIRS]
     count = len(names) - 1
     matrix = np.array([np.ravel(draws[name]) for name in names], dtype=float)

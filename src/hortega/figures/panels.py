@@ -104,7 +104,9 @@ class Points:
             axes.plot(x[barred].repeat(3), ends.ravel(), color=ink, lw=0.8, alpha=0.6)
         marker = self.marker
         look: dict[str, Any] = {
-            "marker": marker if isinstance(marker, str) else style.MARKERS[marker % 11],
+            "marker": marker
+            if isinstance(marker, str)
+            else style.MARKERS[marker % len(style.MARKERS)],
             "ms": 2 if many else 3 if len(shown) > 150 else 5,
             "alpha": 0.5 if len(shown) > 150 else 0.9,
             "color": ink,
@@ -192,8 +194,7 @@ def draw_panels(
     height: float | None = None,
 ) -> style.Canvas:
     """Draw panels in a grid under one legend. Past `MOST_PANELS`, the title says what is shown."""
-    if len(panels) > MOST_PANELS:
-        title = f"{title} (the first {MOST_PANELS} of {len(panels)} panels)".strip()
+    title = style.first_of(title, MOST_PANELS, len(panels), "panels")
     panels = panels[:MOST_PANELS] or [Panel([], title="Nothing to draw")]
     figure, grid = style.canvas(len(panels), columns=columns, height=height)
     keys: dict[str, Artist] = {}

@@ -27,7 +27,7 @@ from matplotlib.ticker import Formatter, LogLocator, MaxNLocator, NullLocator
 # Okabe and Ito's palette, with wine for its yellow, which is faint on white. Groups differ by
 # marker as well as by colour, so that they can be told apart in grey print too.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#882255", "#000000")
-MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<", ">", "h")
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "p", "<", ">", "h")
 INK = "#262626"
 GREY = "#767676"
 
@@ -50,6 +50,12 @@ def colour(index: int) -> str:
 def with_unit(name: str, unit: str | None) -> str:
     """An axis label such as "time (days)"."""
     return f"{name} ({unit})" if unit else name
+
+
+def first_of(title: str, shown: int, total: int, things: str) -> str:
+    """A title that owns up to showing only a part, if it does."""
+    part = f"the first {shown} of {total} {things}"
+    return title if shown >= total else f"{title} ({part})" if title else part.capitalize()
 
 
 def shorten(text: object, length: int = LONGEST_LABEL) -> str:
@@ -134,7 +140,7 @@ def canvas(
             spine.set(visible=side in ("left", "bottom"), edgecolor=GREY)
         axes.tick_params(labelsize=SMALL_FONT, length=3, color=GREY, labelcolor=INK)
         for axis, bins in ((axes.xaxis, (7, 5, 3)[min(columns, 3) - 1]), (axes.yaxis, 5)):
-            axis.set_major_locator(MaxNLocator(bins, steps=[1, 2, 5, 10]))
+            axis.set_major_locator(MaxNLocator(bins, steps=[1, 2, 2.5, 5, 10]))
             axis.set_major_formatter(PlainNumbers())
     return figure, panels
 
@@ -152,11 +158,12 @@ def use_log_scale(axes: Axes, which: Literal["x", "y"]) -> None:
     axes.set(**{f"{which}scale": "log"})
     axis = axes.xaxis if which == "x" else axes.yaxis
     low, high = sorted(axis.get_view_interval())
-    if high > 8 * low:
-        steps = (1.0,) if high > 300 * low else (1.0, 3.0)
-        axis.set_major_locator(LogLocator(subs=steps, numticks=6))
+    room = 6 if which == "y" else (8, 5, 3)[min(getattr(axes.figure, "columns", 1), 3) - 1]
+    if high > 10 * low:
+        halves = 2 * math.log10(high / low) <= room
+        axis.set_major_locator(LogLocator(subs=(1.0, 3.0) if halves else (1.0,), numticks=room + 1))
     else:
-        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(min(room, 4), steps=[1, 2, 5, 10]))
     axis.set_major_formatter(PlainNumbers())
     axis.set_minor_locator(NullLocator())
 

@@ -58,7 +58,7 @@ class Folder:
             own = self._own_files()
         taken: set[str] = set()
         names = []
-        for name in map(_portable, wanted):
+        for name in map(portable, wanted):
             stem, dot, suffix = name.rpartition(".") if "." in name else (name, "", "")
             numbered = (f"{stem}-{number}{dot}{suffix}" for number in itertools.count(2))
             free = next(
@@ -150,7 +150,7 @@ class Folder:
             ) from error
 
 
-def _portable(name: str) -> str:
+def portable(name: str) -> str:
     """A name that every file system takes, and that cannot lead out of the folder."""
     folder = f"{FIGURES}/" if name.startswith(f"{FIGURES}/") else ""
     plain = re.sub(r"[^\w.-]+", "-", name.removeprefix(folder))

@@ -14,7 +14,7 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from hortega.data.export import csv_text
+from hortega.data.export import csv_bytes
 from hortega.model.typesetting import typeset
 from hortega.report.folder import FIGURES, PAGE, Folder
 from hortega.report.parts import File, Page, Part, Picture, Table, walk
@@ -45,8 +45,7 @@ def _files_of(part: Part) -> Iterator[tuple[str, bytes]]:
         yield f"{FIGURES}/{part.name}.svg", part.svg
         yield f"{FIGURES}/{part.name}.png", part.png
     elif isinstance(part, Table) and part.name:
-        text = csv_text(part.table)
-        yield f"{part.name}.csv", text.encode("utf-8" if text.isascii() else "utf-8-sig", "replace")
+        yield f"{part.name}.csv", csv_bytes(part.table)
     elif isinstance(part, File):
         yield part.name, part.content.encode() if isinstance(part.content, str) else part.content
 

@@ -1,0 +1,261 @@
+"""The results in plain sentences, for a reader who will look at nothing else."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hortega.data.observations import Observations
+from hortega.discovery.findings import Discovery
+from hortega.prediction.forecasting import Forecast
+from hortega.prediction.summaries import percent
+from hortega.report.page import number_text
+from hortega.report.parts import Text
+from hortega.workflow.steps import Outcome, Record
+
+MOST_SENTENCES = 6
+NOTABLE_RATIO = 3.0
+_CLOCKS = {"": "time", "d": "day", "day": "day", "days": "day", "week": "week", "weeks": "week"}
+
+
+def findings(record: Record) -> dict[str, list[str]]:
+    """The sentences under each heading that has any."""
+    topics = {
+        "What the data show": describe_data(record.inputs.data),
+        "What is forecast, and how surely": _forecasts(record),
+        "What these data cannot tell": _limits(record),
+        "What to measure next": _plan(record),
+    }
+    said = {title: list(sentences) for title, sentences in topics.items()}
+    return {title: sentences for title, sentences in said.items() if sentences}
+
+
+def verdict(record: Record) -> Text:
+    """Whether the findings can be relied on."""
+    faults = [f"{step} failed." for step in record.failures]
+    faults += [f"The fit of {name} did not converge." for name in record.unconverged]
+    if faults:
+        advice = "See Diagnostics before relying on anything here."
+        return Text(" ".join([*faults[:MOST_SENTENCES], advice]), lead="Incomplete.", tone="bad")
+    lead = record.lead
+    if lead and isinstance(lead.source, Discovery):
+        text = (
+            "No model was given, so equations were sought in the data. They describe these "
+            "values, and need not be the mechanism behind them."
+        )
+        return Text(text, lead="Exploratory.", tone="caution")
+    if lead and lead.checks and not lead.checks.passed:
+        text = f"The fit converged, but '{lead.name}' does not describe the data well. "
+        return Text(text + lead.checks.headline, lead="Use with care.", tone="caution")
+    if record.comparison and record.comparison.table["unreliable"].any():
+        text = (
+            "The fits converged, but some scores in the comparison are doubtful: see Diagnostics."
+        )
+        return Text(text, lead="Use with care.", tone="caution")
+    checked = f", and no check finds a misfit of '{lead.name}'" if lead and lead.checks else ""
+    return Text(
+        f"Every step finished, every fit converged{checked}.", lead="Complete.", tone="good"
+    )
+
+
+def describe_data(data: Observations) -> Iterator[str]:
+    """How much was measured, how the means move, and how far the values disagree."""
+    table, times = data.table, data.table["time"]
+    counts = {k: table[k].nunique() for k in ("condition", *data.labels[:2]) if k in table}
+    groups = listed([_count_of(label, count) for label, count in counts.items() if count > 1])
+    span = moment(times.min(), data)
+    if times.nunique() > 1:
+        span = f"{times.nunique():,} times from {span} to {moment(times.max(), data)}"
+    yield (
+        f"There are {len(table):,} values of {listed(data.variables)}, at {span}"
+        f"{f', in {groups}' if groups else ''}."
+    )
+    keys = ["variable", "condition"] if len(data.conditions) > 1 else ["variable"]
+    series = table.groupby(keys, sort=False)
+    yield from _first((_course(data, key, rows) for key, rows in series), series.ngroups)
+    ranges = table[table["value"] > 0].groupby([*keys, "time"])["value"].agg(["min", "max"])
+    if len(ratios := ranges["max"] / ranges["min"]) and ratios.max() > NOTABLE_RATIO:
+        where: Any = ratios.idxmax()
+        yield (
+            f"Values taken at one time differ up to {number_text(ratios.max(), 2)}-fold "
+            f"({where[0]} at {moment(where[-1], data)})."
+        )
+
+
+def describe_forecast(forecasts: list[Forecast], data: Observations) -> Iterator[str]:
+    """Where each measured variable stands at the last time."""
+    curve, widest = forecasts[0], forecasts[-1]
+    end, condition = curve.times.max(), curve.request.condition
+    last = [f.table[f.table["time"] == end].set_index("variable") for f in (curve, widest)]
+    grouped = widest.kind == "new_study"
+    new = f"a new {_group_word(widest)}" if grouped else "a single new measurement"
+    for name in widest.paths:
+        typical, single = (table.loc[name] for table in last)
+        yield (
+            f"At {moment(end, data)}, {'the typical ' * grouped}{name}"
+            f"{f' under {condition}' if len(data.conditions) > 1 else ''} is forecast at "
+            f"{_amount(typical['median'], data.units.get(name))} (95% interval {_span(typical)}). "
+            f"The interval for {new} is {_span(single)}."
+        )
+
+
+def moment(time: float, data: Observations) -> str:
+    """A time as one would say it: "day 7", "12 h" or "time 3"."""
+    unit, text = data.units.get("time", ""), f"{time:.6g}"
+    if np.isinf(time):
+        return "the steady state"
+    return f"{_CLOCKS[unit]} {text}" if unit in _CLOCKS else f"{text} {unit}"
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    """Names as "a, b and c"."""
+    words = list(names)
+    if len(words) > most:
+        words[most - 1 :] = [f"{len(words) - most + 1} others"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def _course(data: Observations, key: Any, rows: pd.DataFrame) -> str:
+    by_time = rows.groupby("time")["value"]
+    means, counts = by_time.mean(), by_time.size()
+    subject = f"{'The mean of ' * bool(counts.max() > 1)}{' under '.join(key)}"
+
+    def point(time: Any, unit: str | None = None) -> str:
+        lone = " (a single value)" * bool(counts[time] == 1 < counts.median())
+        return f"{_amount(means[time], unit)} at {moment(time, data)}{lone}"
+
+    first, last, unit = means.index[0], means.index[-1], data.units.get(key[0])
+    if first == last:
+        return f"{subject} is {point(first, unit)}."
+    text = f"{subject} goes from {point(first, unit)} to {point(last)}"
+    margin, ends = 0.2 * np.ptp(means), means[[first, last]]
+    if means.max() > ends.max() + margin:
+        return f"{text}, by way of a high of {point(means.idxmax())}."
+    if means.min() < ends.min() - margin:
+        return f"{text}, by way of a low of {point(means.idxmin())}."
+    return f"{text}."
+
+
+def _forecasts(record: Record) -> Iterator[str]:
+    lead, inputs, data = record.lead, record.inputs, record.inputs.data
+    if record.comparison:
+        yield record.comparison.headline
+    if not (lead and lead.forecasts):
+        return
+    if isinstance(lead.source, Discovery):
+        yield f"The most probable equations are {lead.source.table['equations'].iloc[0]}."
+    if len(record.outcomes) > 1:
+        yield f"The forecasts here are those of the model '{lead.name}'."
+    sentences = [text for one in lead.forecasts.values() for text in describe_forecast(one, data)]
+    yield from _first(sentences, len(sentences))
+    for name, peak in record.peaks.items():
+        height, when = peak.table.iloc[0], peak.table.iloc[1]
+        if inputs.start < when["lower"] and when["upper"] < inputs.until:
+            yield (
+                f"{name} peaks at {_amount(height['median'], data.units.get(name))} "
+                f"({_span(height)}), {_around(when, data)}."
+            )
+    for (name, other), crossing in record.overtaking.items():
+        if crossing.probability > 0.5:
+            yield (
+                f"{name} overtakes {other} {_around(crossing.table.iloc[0], data)}; "
+                f"the probability that it does so at all is {_chance(crossing.probability)}."
+            )
+    for scenario in record.scenarios:
+        rows = scenario.table[scenario.table["time"] == scenario.treated.times.max()]
+        changes = [
+            f"{row['variable']} by {number_text(row['difference'])} ({_span(row)})"
+            for _, row in rows.iterrows()
+        ]
+        yield (
+            f'The scenario "{scenario.treated.request.intervention}" changes {listed(changes)} '
+            f"at {moment(rows['time'].iloc[0], data)}."
+        )
+    if record.validation is not None and lead.name in record.validation.index:
+        inside = record.validation.loc[[lead.name], "inside"]
+        yield f"Of {len(inside):,} values kept back, {inside.sum():,} lie in their 95% interval."
+
+
+def _limits(record: Record) -> Iterator[str]:
+    lead, inputs = record.lead, record.inputs
+    if lead is None:
+        return
+    if isinstance(lead.source, Discovery):
+        yield lead.source.verdict
+    if lead.identification:
+        yield lead.identification.headline
+    if hidden := _unmeasured(lead):
+        yield f"Only the equations, and no measurement, speak for {listed(hidden)}."
+    if lead.forecasts and inputs.until > inputs.last:
+        yield (
+            f"The data end at {moment(inputs.last, inputs.data)}. After that, the intervals hold "
+            "only if nothing that the equations leave out comes into play."
+        )
+    yield from record.omissions
+
+
+def _unmeasured(outcome: Outcome) -> list[str]:
+    if outcome.fit is None:
+        return []
+    model = outcome.fit.model
+    seen = model.reach(*(model.observations[v].prediction for v in outcome.fit.data.variables))
+    return [state for state in model.states if state not in seen]
+
+
+def _plan(record: Record) -> Iterator[str]:
+    design, data = record.design, record.inputs.data
+    if design is None or design.plan is None:
+        return
+    best, condition = design.table.iloc[0], design.settings.get("condition")
+    yield (
+        f"To {design.aim}, the most informative single measurement is {best['variable']} at "
+        f"{moment(best['time'], data)}{f' under {condition}' if len(data.conditions) > 1 else ''}."
+    )
+    plan = zip(design.plan["animals"], design.plan["time"], strict=True)
+    steps = listed([f"{count} at {moment(time, data)}" for count, time in plan], most=12)
+    gain = design.information / design.evenly - 1 if design.evenly > 0 else 0.0
+    worth = f"{gain:.0%} more than" if gain >= 0.01 else "about as much as"
+    yield (
+        f"With {design.plan['animals'].sum():,} more animals or samples, take {steps}. "
+        f"That should tell {worth} spacing them evenly."
+    )
+
+
+def _first(sentences: Iterable[str], count: int) -> Iterator[str]:
+    for _, sentence in zip(range(MOST_SENTENCES), sentences, strict=False):
+        yield sentence
+    if count > MOST_SENTENCES:
+        yield f"The other {count - MOST_SENTENCES:,} series are in the figures and tables."
+
+
+def _group_word(forecast: Forecast) -> str:
+    model = getattr(forecast.source, "model", None)
+    labels = {effect.label for effect in model.random_effects} if model else set()
+    return "study" if len(labels) != 1 else labels.pop()
+
+
+def _count_of(label: str, count: int) -> str:
+    plurals = {"study": "studies", "condition": "conditions", "mouse": "mice"}
+    return f"{count:,} {plurals.get(label, f'groups by {label}')}"
+
+
+def _amount(value: float, unit: str | None) -> str:
+    return f"{number_text(value)} {unit or ''}".rstrip()
+
+
+def _span(row: Any) -> str:
+    return f"{number_text(row['lower'])} to {number_text(row['upper'])}"
+
+
+def _around(row: Any, data: Observations) -> str:
+    # A time needs as many digits as resolve its interval: a year may be 1903.5.
+    digits = 1 - int(np.floor(np.log10(max(row["upper"] - row["lower"], 1e-9))))
+    median, lower, upper = (round(float(row[k]), digits) for k in ("median", "lower", "upper"))
+    return f"around {moment(median, data)} ({lower:g} to {upper:g})"
+
+
+def _chance(share: float) -> str:
+    return "over 99%" if share > 0.99 else percent(round(share, 2))
