@@ -269,7 +269,7 @@ class _Scores:
         for name, _, rows in tasks:
             rival, places = self.rivals[name], self.places[name]
             left_out = np.isin(np.arange(self.count), places[rows])
-            seed = int(np.random.default_rng([self.seed, rows.argmax()]).integers(2**31))
+            seed = int(np.random.default_rng([self.seed, int(rows.argmax())]).integers(2**31))
             jobs.append(Fold(rival, rival.data, left_out, places[rows & scored], seed))
         found = []
         with progress("Fitting without each fold", len(jobs)) as advance:
@@ -306,7 +306,7 @@ def _rank(pointwise: pd.DataFrame, units: Integers) -> pd.DataFrame:
     models = pointwise.groupby(level="model", sort=False)
     elpd = pointwise["elpd"].to_numpy().reshape(-1, len(units))
     # The values of one group err together, so the groups are what is independent.
-    totals = np.array([np.bincount(units, row) for row in elpd])
+    totals = np.array([np.bincount(units, row) for row in elpd], dtype=float)
 
     def error(parts: Floats) -> Floats:
         count = parts.shape[1]

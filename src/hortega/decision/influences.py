@@ -15,6 +15,7 @@ from hortega.core.progress import progress
 from hortega.core.results import Result
 from hortega.core.workers import Workers, spread
 from hortega.decision.candidates import fit_again
+from hortega.decision.groups import group_log_likelihoods
 from hortega.decision.importance import reliable_below, smoothed_weights
 from hortega.decision.scoring import efficiency, pointwise_blocks, posterior_draws
 from hortega.inference.fit import Fit
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 REFITS, FEW_PARAMETERS = 12, 40
-MOST_TIMES, CURVE_TIMES = 50, 20
+MOST_TIMES, CURVE_TIMES, GROUP_DRAWS = 50, 20, 1000
 NOTABLE = 1.0  # posterior sds
 
 
@@ -53,22 +54,27 @@ class Influence(Result):
     @property
     def headline(self) -> str:
         """The most influential part of each kind, and whether anything hinges on one."""
+        table = self.table[self.table["reliable"]]
         parts = [
             f"Most influential {kind}: {rows.index[0][1]}, without which "
             f"{rows['parameter'].iloc[0]} moves by {rows['shift'].iloc[0]:+.2f} sd "
             f"and the curve by up to {rows['curve_shift'].iloc[0]:.2f} sd."
-            for kind, rows in self.table.groupby(level="kind", sort=False)
+            for kind, rows in table.groupby(level="kind", sort=False)
         ]
-        sizes = np.maximum(self.table["shift"].abs(), self.table["curve_shift"])
+        sizes = np.maximum(table["shift"].abs(), table["curve_shift"])
         if count := int((sizes > NOTABLE).sum()):
-            return " ".join([*parts, f"The fit moves by over 1 sd for {count} of these parts."])
-        return " ".join([*parts, "No single part moves the fit by as much as its own uncertainty."])
+            parts.append(f"The fit moves by over 1 sd without {count} of {len(table)} parts.")
+        elif len(table) == len(self.table):
+            parts.append("No single part moves the fit by as much as its own uncertainty.")
+        if unknown := len(self.table) - len(table):
+            parts.append(f"The influence of {unknown} parts could not be measured.")
+        return " ".join(parts)
 
     def plot(self) -> Figure:
         """The shift of each parameter without each of the most influential parts."""
         from hortega.figures.charts import draw_heat_map
 
-        top = self.shifts.groupby(level="kind", sort=False).head(8)
+        top = self.shifts[self.table["reliable"]].groupby(level="kind", sort=False).head(8)
         return draw_heat_map(
             top.to_numpy(),
             [name if kind == "value" else f"{kind} {name}" for kind, name in top.index],
@@ -107,7 +113,14 @@ def influence(
         shifts.append(weights @ probe.scores)
         ks.append(k)
     weights, k = smoothed_weights(-totals, efficiency(fit))
-    moves, k = np.vstack([*shifts, weights @ probe.scores]), np.concatenate([*ks, k])
+    group_shifts = weights @ probe.scores
+    labels = {effect.label for effect in fit.problem.space.effects}
+    if len(labels) == 1 and (own := np.array([kind in labels for kind, _ in groups], bool)).any():
+        few = slice(None, None, max(1, len(values) // GROUP_DRAWS))
+        totals = group_log_likelihoods(fit, values[few], np.random.default_rng(seed))
+        weights, k[own] = smoothed_weights(-totals)
+        group_shifts[own] = (weights - 1 / weights.shape[1]) @ probe.scores[few]
+    moves, k = np.vstack([*shifts, group_shifts]), np.concatenate([*ks, k])
 
     doubtful = k > reliable_below(len(values))
     # Groups go first: reweighting fails most for them, and they matter most.
@@ -142,12 +155,12 @@ def influence(
         },
         index=index,
     )
-    ranked = np.argsort(-np.abs(moves).max(axis=1), kind="stable")
+    ranked = np.lexsort((-np.abs(moves).max(axis=1), doubtful))
     notes = [] if fit.converged else ["The fit has not converged, so these shifts mean little."]
     if doubtful.any():
         notes.append(
-            f"The shifts for {doubtful.sum():,} of {len(k):,} parts are unreliable, and likely too "
-            "small: reweighting failed for them. Raise refits= to fit without them."
+            f"The shifts for {doubtful.sum():,} of {len(k):,} parts are unreliable, and are listed "
+            "last: reweighting failed for them. Raise refits= to fit without them."
         )
     return Influence(
         findings=findings.iloc[ranked],

@@ -222,7 +222,9 @@ class _Plans:
         counts = np.take_along_axis(plans, used, axis=1).repeat(self.slots.shape[1], axis=1)
         chosen = self.slots[used].reshape(len(plans), -1)
         parts = np.array_split(np.arange(len(plans)), 1 + chosen.size * chosen.shape[1] // 2**22)
-        return np.concatenate([self.criterion(chosen[x], counts[x] * 1.0) for x in parts if x.size])
+        return np.concatenate(
+            [self.criterion(chosen[x], counts[x].astype(float)) for x in parts if x.size]
+        )
 
     def best(self, budget: int, fallback: Integers) -> Integers:
         """Add animals where they tell most, then move them while that helps (Fedorov 1972)."""

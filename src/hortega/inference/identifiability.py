@@ -94,6 +94,7 @@ def identify(
     fit: Fit | None = None,
     profiles: bool = True,
     posterior: bool = True,
+    starts: int | None = None,
     seed: int | None = None,
     workers: Workers = None,
 ) -> Identification:
@@ -107,6 +108,7 @@ def identify(
         fit: A fit of this model to these data, whose posterior is then used.
         profiles: Whether to trace profile likelihoods. Without them only the structure is judged.
         posterior: Whether to sample the posterior, if no fit is given, to see how far it moves.
+        starts: How many searches for the best fit to run, as in `optimise`.
     """
     seed = choose_seed(seed)
     if isinstance(model, Fit):
@@ -122,7 +124,7 @@ def identify(
         notes.append("There are too many groups for profiles, so only the structure was judged.")
     threshold, best = _threshold(surface), surface.to_points(problem.space.nominal[None])[0]
     if profiles:
-        minima = search(surface, None, seed, workers)
+        minima = search(surface, starts, seed, workers)
         notes += doubts(minima)
         # Of equal fits, the one nearest the priors keeps a flat ridge away from its bounds.
         equal = minima.points[minima.costs <= minima.costs[0] + AGREEMENT / 10]
@@ -158,7 +160,7 @@ def identify(
 
 def _same(first: Problem, second: Problem) -> bool:
     values = [problem.data.table["value"].to_numpy() for problem in (first, second)]
-    return str(first.model) == str(second.model) and np.array_equal(*values)
+    return str(first.model) == str(second.model) and np.array_equal(values[0], values[1])
 
 
 def _own_columns(problem: Problem) -> Integers:
@@ -337,7 +339,8 @@ def _summary(
 def _tabulate(
     surface: Surface, structure: Structure, branches: Mapping[int, list[Branch]]
 ) -> pd.DataFrame:
-    rows, names = [], surface.space.names
+    rows: list[tuple[str, float, float]] = []
+    names = surface.space.names
     for column, (below, above) in branches.items():
         values = surface.to_values(np.array([*below.points[:0:-1], *above.points]))
         product = structure.proxies.get(column)

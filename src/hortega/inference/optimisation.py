@@ -28,6 +28,8 @@ BATCH, MOST_STARTS = 32, 100_000
 # Waves of starts, and how many must agree to stop after each. Unless nearly all do, the surface
 # has several optima, and the best may have a small basin.
 WAVES = ((32, 24), (96, 3), (128, 3), (256, 3))
+# Many groups make each start costly, and come with data enough to leave few optima.
+MANY_GROUP_VALUES, FEWER_WAVES = 40, ((8, 5), (24, 3))
 AGREEMENT = 0.01  # in log-likelihood
 SCREENED = 16  # draws from the prior for each start
 PATIENCE = 20_000  # solver steps, beyond which a point is not worth exploring
@@ -139,13 +141,12 @@ def optimise(
         model: A model, or a PEtab problem in place of both model and data.
         objective: "likelihood", for which the priors give only bounds and starts, or "posterior".
         starts: How many searches to run. By default 32 if most of those agree, and otherwise
-            from 128 to 512, until three do.
+            from 128 to 512, until three do. With many groups it is 8 or 32.
     """
     require_known(objective, OBJECTIVES, "objective")
-    count = None if starts is None else as_count(starts, "starts", most=MOST_STARTS)
     seed, problem = choose_seed(seed), Problem(model, data)
     surface = surface_of(problem, priors=objective == "posterior")
-    minima = search(surface, count, seed, workers)
+    minima = search(surface, starts, seed, workers)
     best, names = minima.points[:1], problem.space.names
     ends = surface.to_values(minima.points)
     ends[:, : surface.shared] = ends[:, : surface.shared].clip(*surface.supports)
@@ -181,7 +182,9 @@ def surface_of(problem: Problem, *, priors: bool = False) -> Surface:
 def search(surface: Surface, starts: int | None, seed: int, workers: Workers) -> Minima:
     """Where the starts end, best first."""
     surface.require_small()
-    waves = WAVES if starts is None else [(starts, 1)]
+    starts = None if starts is None else as_count(starts, "starts", most=MOST_STARTS)
+    usual = FEWER_WAVES if surface.size - surface.shared > MANY_GROUP_VALUES else WAVES
+    waves = usual if starts is None else ((starts, 1),)
     found: list[Minima] = []
     with progress("Optimising", starts) as advance:
         for wave, enough in waves:

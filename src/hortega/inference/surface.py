@@ -54,6 +54,10 @@ class Surface:
         self.bounds = self.open_ends.copy()
         self.bounds[self.stated] = ends[np.isfinite(ends)]
         self.supports, self.of_noise = supports, of_noise(problem)
+        usual = space.extended(space.nominal[:, None])[:, 0]
+        self._group_units = np.array(
+            [1.0 if e.positive else usual[e.spread] for e in space.effects]
+        )
         # The column that each row's slope belongs to, for each effect.
         self._columns = [e.columns.start + problem.rows.members[e.label] for e in space.effects]
 
@@ -155,7 +159,7 @@ class Surface:
         """
         spreads = self._spreads(points)
         moved = np.repeat(points[None], 1 + len(spreads), axis=0)
-        steps = GROUP_STEP * np.sqrt(spreads * np.maximum(spreads, 1e-2))
+        steps = GROUP_STEP * self._group_units[:, None]
         for index, effect in enumerate(self.space.effects):
             moved[1 + index, :, effect.columns] += steps[index, :, None]
         found = self.problem.moments(self.to_values(moved.reshape(-1, self.size))).swapaxes(1, 2)
@@ -194,7 +198,7 @@ class Surface:
         steps = np.where(self.logged, 1.0, np.clip(size, 1e-3, 1.0)) * STEP * (10 if effects else 1)
         steps *= np.where(points[:, : self.shared] + steps > self.bounds[1, : self.shared], -1, 1)
         spreads = self._spreads(points)
-        steps = np.hstack([steps, 10 * STEP * np.sqrt(spreads * np.maximum(spreads, 1e-2)).T])
+        steps = np.hstack([steps, np.tile(10 * STEP * self._group_units, (count, 1))])
         moved = np.repeat(points[:, None], 1 + steps.shape[1], axis=1)
         for index, column in enumerate([*range(self.shared), *(e.columns for e in effects)]):
             moved[:, 1 + index, column].T[...] += steps[:, index]

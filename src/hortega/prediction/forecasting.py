@@ -180,7 +180,7 @@ class Forecast(Result):
         return grid, found[[list(dict.fromkeys(variables)).index(name) for name in variables]]
 
     def _quantity(self, draws: Mapping[str, Floats], curves: Floats, remark: str = "") -> Quantity:
-        notes = warn(*failure_notes(np.isnan(curves).any(axis=1), self.level))
+        notes = warn(*failure_notes(failed_draws({"": curves}), self.level))
         return Quantity(
             draws=draws, level=self.level, remark=remark, seed=self.seed, warnings=notes
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,8 +30,11 @@ class Mixture:
     @property
     def discrete(self) -> bool:
         """Whether some member that counts is defined only at whole steps of time."""
-        counted = np.flatnonzero(np.asarray(self.weights))
-        return any(steps_in_time(self.members[index]) for index in counted)
+        return any(map(steps_in_time, self._counted))
+
+    @property
+    def _counted(self) -> list[Fit | Forecaster]:
+        return list(compress(self.members, np.asarray(self.weights)))
 
     def sample_paths(self, request: Request) -> Paths:
         """Paths of the variables that every member with a draw has."""
@@ -53,7 +57,7 @@ class Mixture:
 
     def caveats(self, request: Request) -> list[str]:
         """What the members that count have to say of such a forecast."""
-        counted = [as_forecaster(self.members[i]) for i in np.flatnonzero(np.asarray(self.weights))]
+        counted = map(as_forecaster, self._counted)
         notes = [
             x for member in counted if hasattr(member, "caveats") for x in member.caveats(request)
         ]

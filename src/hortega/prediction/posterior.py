@@ -154,7 +154,7 @@ def _intervene(
 ) -> tuple[Model, dict[str, Floats]]:
     """The model with the added lines. A value there replaces the draws, and a prior is drawn."""
     # With every value nudged, a line that sets a parameter to its nominal value still shows.
-    marked = model.parameters | {
+    marked = dict(model.parameters) | {
         name: float(np.nextafter(model.parameters[name], np.inf)) for name in parameters
     }
     plain = replace(
