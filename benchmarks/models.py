@@ -12,53 +12,41 @@ def _model(text: str) -> ht.Model:
     return ht.parse_model(text.replace("; ", "\n"))
 
 
+SMALL = {
+    "Lotka-Volterra": (20, """
+        x' = a*x - b*x*y; y' = d*x*y - c*y
+        a = 0.55; b = 0.028; c = 0.8; d = 0.024; x(0) = 33; y(0) = 6"""),
+    "SEIR": (100, """
+        S' = -b*S*I/1000; E' = b*S*I/1000 - s*E; I' = s*E - g*I; R' = g*I
+        b = 0.5; s = 0.2; g = 0.1; S(0) = 990; E(0) = 0; I(0) = 10; R(0) = 0"""),
+    "FitzHugh-Nagumo": (20, """
+        v' = c*(v - v^3/3 + w); w' = -(v - a + b*w)/c
+        a = 0.2; b = 0.2; c = 3; v(0) = -1; w(0) = 1"""),
+    "Monod growth": (24, """
+        X' = m*S/(K + S)*X - D*X; S' = D*(F - S) - m*S/(K + S)*X/Y
+        m = 0.8; K = 2; D = 0.2; F = 10; Y = 0.5; X(0) = 0.1; S(0) = 10"""),
+    "Gompertz with a drug": (40, """
+        V' = a*V*log(K/V) - e*C*V; C' = -k*C
+        a = 0.1; K = 2000; e = 0.05; k = 0.3; V(0) = 10; C(0) = 5"""),
+    "toggle switch": (10, """
+        u' = a/(1 + v^n) - u; v' = b/(1 + u^m) - v
+        a = 5; b = 3; n = 2.5; m = 1.5; u(0) = 2; v(0) = 0.5"""),
+    "driven pendulum": (20, """
+        x' = v; v' = -g*sin(x) - c*v + F*cos(w*t)
+        g = 1; c = 0.3; F = 0.4; w = 0.7; x(0) = 1; v(0) = 0"""),
+    "Lorenz (untuned)": (3, """
+        x' = s*(y - x); y' = x*(r - z) - y; z' = x*y - b*z
+        s = 10; r = 28; b = 2.667; x(0) = 1; y(0) = 1; z(0) = 1"""),
+    "Goodwin (untuned)": (30, """
+        x' = a/(1 + z^10) - b*x; y' = c*x - d*y; z' = e*y - f*z
+        a = 1; b = 0.4; c = 1; d = 0.4; e = 1; f = 0.4; x(0) = 0.1; y(0) = 0.2; z(0) = 1"""),
+}  # fmt: skip
+
+
 def small() -> Mapping[str, tuple[ht.Model, float]]:
-    """Small models that are not stiff. The engine's settings were chosen on the first four only."""
-    return {
-        "microglia": (study.model(), 14),
-        "Lotka-Volterra": (
-            _model(
-                "x' = a*x - b*x*y; y' = d*x*y - c*y; a = 0.55; b = 0.028; c = 0.8; d = 0.024; x(0) = 33; y(0) = 6"
-            ),
-            20,
-        ),
-        "SEIR": (
-            _model(
-                "S' = -b*S*I/1000; E' = b*S*I/1000 - s*E; I' = s*E - g*I; R' = g*I; b = 0.5; s = 0.2; g = 0.1; S(0) = 990; E(0) = 0; I(0) = 10; R(0) = 0"
-            ),
-            100,
-        ),
-        "FitzHugh-Nagumo": (
-            _model(
-                "v' = c*(v - v^3/3 + w); w' = -(v - a + b*w)/c; a = 0.2; b = 0.2; c = 3; v(0) = -1; w(0) = 1"
-            ),
-            20,
-        ),
-        "Monod growth": (
-            _model(
-                "X' = m*S/(K + S)*X - D*X; S' = D*(F - S) - m*S/(K + S)*X/Y; m = 0.8; K = 2; D = 0.2; F = 10; Y = 0.5; X(0) = 0.1; S(0) = 10"
-            ),
-            24,
-        ),
-        "Gompertz with a drug": (
-            _model(
-                "V' = a*V*log(K/V) - e*C*V; C' = -k*C; a = 0.1; K = 2000; e = 0.05; k = 0.3; V(0) = 10; C(0) = 5"
-            ),
-            40,
-        ),
-        "toggle switch": (
-            _model(
-                "u' = a/(1 + v^n) - u; v' = b/(1 + u^m) - v; a = 5; b = 3; n = 2.5; m = 1.5; u(0) = 2; v(0) = 0.5"
-            ),
-            10,
-        ),
-        "driven pendulum": (
-            _model(
-                "x' = v; v' = -g*sin(x) - c*v + F*cos(w*t); g = 1; c = 0.3; F = 0.4; w = 0.7; x(0) = 1; v(0) = 0"
-            ),
-            20,
-        ),
-    }
+    """Small models that are not stiff. Those marked untuned had no part in any setting."""
+    typed = {name: (_model(text), end) for name, (end, text) in SMALL.items()}
+    return {"microglia": (study.model(), 14), **typed}
 
 
 def stiff() -> Mapping[str, tuple[ht.Model, float]]:
@@ -91,7 +79,8 @@ def brusselator(cells: int) -> ht.Model:
     )
     for i in range(1, cells + 1):
         lines += [
-            f"{u[i]}' = A + {u[i]}^2*{v[i]} - (B + 1)*{u[i]} + D*({u[i - 1]} - 2*{u[i]} + {u[i + 1]})",
+            f"{u[i]}' = A + {u[i]}^2*{v[i]} - (B + 1)*{u[i]}"
+            f" + D*({u[i - 1]} - 2*{u[i]} + {u[i + 1]})",
             f"{v[i]}' = B*{u[i]} - {u[i]}^2*{v[i]} + D*({v[i - 1]} - 2*{v[i]} + {v[i + 1]})",
             f"{u[i]}(0) = {1 + 0.9 * np.sin(2 * np.pi * i / (cells + 1))}; {v[i]}(0) = 3",
         ]

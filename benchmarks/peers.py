@@ -1,11 +1,14 @@
 """A model in the terms of other solvers, each used in its fastest documented way."""
 
+import tempfile
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 import numpy as np
 import sympy
 
 import hortega as ht
+from benchmarks.measure import seconds
 from hortega.model.algebra import substitute
 from hortega.model.functions import TIME, symbol
 
@@ -73,3 +76,52 @@ def odeint_loop(model: ht.Model, tolerance: float) -> Solve:
         return np.transpose(runs, (2, 0, 1))
 
     return solve
+
+
+def roadrunner_loop(model: ht.Model, tolerance: float, absolute: float) -> Solve:
+    """libRoadRunner on the model as exported to SBML, with CVODE's stiff method."""
+    import roadrunner
+
+    with tempfile.TemporaryDirectory() as folder:
+        ht.write_sbml(model, path := Path(folder, "model.xml"))
+        runner = roadrunner.RoadRunner(str(path))
+    return _reuse(runner, list(model.states), tolerance, absolute)
+
+
+def _reuse(runner, outputs: list[str], tolerance: float, absolute: float) -> Solve:
+    runner.timeCourseSelections = outputs
+    integrator, ids = runner.integrator, runner.model.getGlobalParameterIds()
+    integrator.relative_tolerance, integrator.absolute_tolerance = tolerance, absolute
+    integrator.maximum_num_steps = 10**6
+
+    def solve(batch: Batch, times: np.ndarray) -> np.ndarray:
+        places = np.array([ids.index(name) for name in batch], dtype=np.int32)
+        runs = []
+        for row in np.array(list(batch.values())).T.copy():
+            runner.reset()
+            runner.model.setGlobalParameterValues(places, row)
+            runs.append(np.array(runner.simulate(times=[0, *times]))[1:])
+        return np.transpose(runs, (2, 0, 1))
+
+    return solve
+
+
+def diffrax_compile_seconds(model: ht.Model, end: float, *, stiff: bool) -> float:
+    """The time to trace and compile a batch solve, with JAX already started."""
+    import diffrax
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    rates, first = rates_function(model, jax.numpy), starts(model)
+    term = diffrax.ODETerm(lambda t, y, p: jax.numpy.stack(rates(t, y, p)))
+    method = diffrax.Kvaerno5() if stiff else diffrax.Tsit5()
+    control = diffrax.PIDController(rtol=1e-6, atol=1e-9)
+
+    def solve(p):
+        return diffrax.diffeqsolve(
+            term, method, 0, end, None, first, p, stepsize_controller=control
+        ).ys
+
+    jax.jit(lambda x: x + 1)(first)
+    batch = np.ones((1024, len(model.dynamic_parameters)))
+    return seconds(lambda: jax.jit(jax.vmap(solve)).lower(batch).compile(), repeats=1)

@@ -23,6 +23,7 @@ from .discovery.proxy import proxy_data as proxy_data
 from .discovery.search import discover as discover
 from .discovery.sparse import Equations as Equations
 from .discovery.sparse import sindy as sindy
+from .engine.differentiation import derivatives as derivatives
 from .engine.simulation import Run as Run
 from .engine.simulation import simulate as simulate
 from .inference.calibration import calibrate as calibrate

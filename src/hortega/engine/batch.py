@@ -60,7 +60,7 @@ class Batch:
         self.occupied.set(self.occupied.get() | self.fresh.get())
 
     def record(self) -> None:
-        """Write the outputs at `point` for the lanes that are `due`, and move to their next times."""
+        """Write the outputs at `point` for the lanes that are `due`, and advance their times."""
         self.frame.code.call(self._record)
 
     def _record(self) -> None:
@@ -71,8 +71,8 @@ class Batch:
         plane, outputs = self.job.plane.get(), self._outputs
         for lane in code.each(self.due.get()):
             target, clock = self._target.lane(lane).get(), self._clock.lane(lane).get() + WORD
-            for i in code.range(0, outputs.count, unroll=outputs.count <= 8):
-                code.write(target + plane * i, outputs.slot(i).lane(lane).get())
+            for place in code.range(0, outputs.count, unroll=outputs.count <= 8):
+                code.write(target + plane * place, outputs.slot(place).lane(lane).get())
             self._target.lane(lane).set(target + WORD)
             self._clock.lane(lane).set(clock)
             frame.next_time.lane(lane).set(code.read(clock))

@@ -3,6 +3,7 @@
 from hortega.engine.codegen.elementary import rough_power
 from hortega.engine.codegen.lanes import TRUTH, Lanes, at_least, at_most, where
 from hortega.engine.frame import Frame, Status
+from hortega.engine.rounding import gross_rates
 
 SAFETY = 0.9
 LEAST_FACTOR, GREATEST_FACTOR = 0.1, 8.0
@@ -22,6 +23,7 @@ class Controller:
         # The caller sets these: the absolute tolerances, and DEPTH * rtol or else zero.
         self.given_atol, self.following = code.slots(frame.size), code.slot()
         self.greatest_factor, self.rejections_at_zero = code.slot(), code.slot()
+        self._rejected, self._again = code.slot(TRUTH), code.slot(TRUTH)
         self._leaving_zero, self._largest = code.slot(TRUTH), code.slot()
 
     def begin(self, fresh: Lanes, h: Lanes) -> None:
@@ -47,22 +49,37 @@ class Controller:
         # A step that was cut short to land somewhere says little about the next one.
         landed = accepted & frame.t_new.get().equals(frame.limit.get())
         frame.h.set(where(landed, at_least(h, frame.h.get()), h))
-        self.greatest_factor.set(
-            where(accepted, WARY_FACTOR if self.wary else GREATEST_FACTOR, 1.0)
-        )
         rejected = frame.running.get() & ~accepted
+        self._rejected.set(rejected)
+        self._again.set(rejected & self.greatest_factor.get().equals(1.0))
+        growth = WARY_FACTOR if self.wary else GREATEST_FACTOR
+        self.greatest_factor.set(where(accepted, growth, 1.0))
         vanished = frame.h.get() < 4 * EPSILON * abs(frame.t.get()) + 1e-200
         frame.stop(vanished, Status.STEP_VANISHED)
-        with frame.code.when(rejected):
-            self._give_zeros_a_scale(rejected)
+        with frame.code.when(self._rejected.get()):
+            with frame.code.when(self._again.get()):
+                frame.code.call(self._allow_for_rounding)
+            self._give_zeros_a_scale()
 
-    def _give_zeros_a_scale(self, rejected: Lanes) -> None:
-        """A state that leaves zero at a corner, or by rounding, has a relative error that no step
+    def _allow_for_rounding(self) -> None:
+        """A state that has only ever been the rounding error of its rate has no digits to keep."""
+        frame = self.frame
+        elapsed = frame.t_new.get() - frame.start.get()
+        span = at_most(frame.end.get() - frame.start.get(), 1e6 * elapsed)
+        for i, gross in enumerate(gross_rates(frame)):
+            noise = EPSILON * gross
+            only_noise = frame.atol[i] < 1e3 * noise * elapsed * self.following.get()
+            lanes = self._again.get() & only_noise & (abs(frame.f[i]) < 1e3 * noise)
+            frame.atol.slot(i).set(at_least(frame.atol[i], noise * span), only=lanes)
+
+    def _give_zeros_a_scale(self) -> None:
+        """A state that leaves zero at a corner has a relative error that no step
         size reduces. Only then does it borrow a scale: the rounding error of the largest state."""
         frame, leaving, largest = self.frame, self._leaving_zero, self._largest
         leaving.set(False)
         for i in frame.states():
             leaving.set(leaving.get() | (frame.y[i].equals(0.0) & frame.y_new[i].differs(0.0)))
+        rejected = self._rejected.get()
         count = self.rejections_at_zero.get() + where(rejected & leaving.get(), 1.0, 0.0)
         self.rejections_at_zero.set(count)
         stuck = rejected & leaving.get() & (count >= REJECTIONS_AT_ZERO)

@@ -4,7 +4,6 @@ from hortega.engine.codegen.code import Slots
 from hortega.engine.codegen.lanes import TRUTH, Lanes, at_least, where
 from hortega.engine.frame import Frame, Status
 from hortega.engine.steppers.stepper import Stepper
-from hortega.model.functions import TIME
 
 BISECTIONS = 48
 # How well the slopes at its ends must predict the change in a margin over a step.
@@ -33,8 +32,9 @@ class Crossings:
         frame, dt = self.frame, self.frame.dt.get()
         self.crossed.set(self._flipped(frame.t_new.get(), frame.y_new))
         doubtful = frame.code.constant(False, TRUTH)
-        starts = self._margins(frame.t.get(), frame.y, frame.f)
-        ends = self._margins(frame.t_new.get(), frame.y_new, frame.f_new)
+        margins = [margin for switch in self.switches for margin in switch.margins]
+        starts = frame.paces(margins, frame.t.get(), frame.y, frame.f)
+        ends = frame.paces(margins, frame.t_new.get(), frame.y_new, frame.f_new)
         for (g0, slope0), (g1, slope1) in zip(starts, ends, strict=True):
             rise0, rise1 = dt * slope0, dt * slope1
             # Either the margin is not resolved, or it turned back near enough to have crossed.
@@ -48,17 +48,6 @@ class Crossings:
         frame = self.frame
         end = where(frame.end.get() < float("inf"), frame.end.get(), frame.t.get() + 1.0)
         return at_least(end - frame.start.get(), 1e-3 * abs(frame.t.get()))
-
-    def _margins(self, time: Lanes, y: Slots, f: Slots) -> list[tuple[Lanes, Lanes]]:
-        """Each margin, and its rate of change along the solution."""
-        frame, system = self.frame, self.frame.system
-        margins = [(g, system.gradient(g)) for switch in self.switches for g in switch.margins]
-        evaluate, place = frame.held(time, y), {s: i for i, s in enumerate(system.states)}
-        found = []
-        for margin, gradient in margins:
-            terms = [evaluate(d) * (1 if s == TIME else f[place[s]]) for s, d in gradient.items()]
-            found.append((evaluate(margin), sum(terms, frame.code.constant(0.0))))
-        return found
 
     def _flipped(self, time: Lanes, y: Slots) -> Lanes:
         frame = self.frame

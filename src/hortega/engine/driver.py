@@ -10,6 +10,7 @@ from hortega.engine.control import Controller
 from hortega.engine.crossings import Crossings
 from hortega.engine.events import SAME_MOMENT, Events
 from hortega.engine.frame import Frame, Status
+from hortega.engine.jumps import Jumps
 from hortega.engine.steppers.stepper import Stepper
 from hortega.engine.symbolic.system import System
 from hortega.engine.translation import Translator
@@ -86,9 +87,24 @@ class Driver:
     def _resume(self, lanes: Lanes, *, starting: bool) -> None:
         """Make ready to step from a point that no step led smoothly to."""
         frame = self.frame
+        jumps = (
+            Jumps(frame)
+            if self.system.has_tangents and self.system.switches and not starting
+            else None
+        )
         self.accepted.set(lanes)
+        if jumps:
+            # The slopes in hand are those of the step's end, which a crossing may have cut off.
+            self._restart()
         if self.events:
-            self.events.settle(lanes, starting=starting)
+            self.events.settle(lanes, jumps, starting=starting)
+        self._restart()
+        if jumps:
+            jumps.leave()
+            self._restart()
+
+    def _restart(self) -> None:
+        frame = self.frame
         frame.prepare()
         if not self.system.discrete:
             frame.rates(frame.t.get(), frame.y, frame.f_new, often=False)

@@ -5,6 +5,7 @@ import math
 from hortega.engine.codegen.lanes import TRUTH, Lanes, at_most, where
 from hortega.engine.control import EPSILON
 from hortega.engine.frame import Frame, Status
+from hortega.engine.jumps import Jumps
 from hortega.engine.symbolic.switches import Switch
 from hortega.engine.translation import Translator
 from hortega.model.functions import Less, symbol
@@ -31,17 +32,21 @@ class Events:
         ]
         self._chosen, self._cascade = code.slot(), code.slot()
 
-    def settle(self, here: Lanes, *, starting: bool) -> None:
+    def settle(self, here: Lanes, jumps: Jumps | None, *, starting: bool) -> None:
         """Bring these lanes' switches, events and limit up to date with their time and state."""
         self.here.set(here)
         self.fresh.set(here if starting else False)
+        if jumps:
+            jumps.note()
+            self.frame.code.call(self._refresh)
+            jumps.enter(self.here.get())
         self.frame.code.call(self._settle if self.events else self._refresh)
 
     def _settle(self) -> None:
         frame, code = self.frame, self.frame.code
         self._cascade.set(0.0)
         with code.loop() as proceed:
-            self._refresh()
+            code.call(self._refresh)
             self._queue()
             self._choose()
             proceed(self._chosen.get() >= 0.0)

@@ -12,10 +12,11 @@ MOST_STATES_SHOWN = 6
 def describe(status: Status, kernel: Kernel, space: Floats, accuracy: Accuracy) -> str:
     """Explain the failure of the sample in the workspace's first lane."""
     frame = kernel.driver.frame
-    names = [state.name for state in frame.system.states]
+    names = [s.name.replace("`tangent`", "the derivative of ") for s in frame.system.states]
     time = kernel.view(space, frame.t)[0, 0]
     y, f, y_new, atol = (
-        kernel.view(space, row)[:, 0] for row in (frame.y, frame.f, frame.y_new, frame.atol)
+        kernel.view(space, row)[: frame.size, 0]
+        for row in (frame.y, frame.f, frame.y_new, frame.atol)
     )
     with np.errstate(all="ignore"):
         pace = np.nan_to_num(np.abs(f) / (np.abs(y) + atol / accuracy.rtol), nan=np.inf)
@@ -54,6 +55,8 @@ def describe(status: Status, kernel: Kernel, space: Floats, accuracy: Accuracy) 
                 f"A condition switches back and forth without end {place}: each side drives the "
                 "state to the other. Replace it by a steep but smooth term, such as x/(K + x)."
             )
+        case Status.NO_DERIVATIVE:
+            return f"Two switches coincide at t = {time:.6g}, and the parameter would part them."
         case Status.ENDLESS_EVENTS:
             return f"Events trigger one another without end {place}. Check what each one sets."
     return (

@@ -13,7 +13,6 @@ from hortega.engine.symbolic.system import System
 from hortega.engine.translation import Constants, Translator
 from hortega.model.functions import TIME
 
-
 # Past these sizes, repeating code costs more in compilation than it saves in running.
 MOST_UNROLLED_STATES = 4
 MOST_INLINED_OPERATIONS = 30
@@ -31,6 +30,7 @@ class Status(IntEnum):
     CHATTERS = auto()
     ENDLESS_EVENTS = auto()
     NEVER_SETTLES = auto()
+    NO_DERIVATIVE = auto()
 
 
 class Frame:
@@ -119,6 +119,18 @@ class Frame:
         evaluate = self.held(time, y)
         for i, rate in enumerate(self.system.rates + self.carried):
             into[i] = evaluate(rate)
+
+    def paces(
+        self, expressions: list[Expr], time: Lanes, y: Slots, f: Slots
+    ) -> list[tuple[Lanes, Lanes]]:
+        """Each expression's value, and its rate of change along the solution."""
+        gradients = [self.system.gradient(expression) for expression in expressions]
+        evaluate, place = self.held(time, y), {s: i for i, s in enumerate(self.system.states)}
+        found = []
+        for expression, gradient in zip(expressions, gradients, strict=True):
+            terms = [evaluate(d) * (1 if s == TIME else f[place[s]]) for s, d in gradient.items()]
+            found.append((evaluate(expression), sum(terms, self.code.constant(0.0))))
+        return found
 
     def aim(self, h: Lanes) -> None:
         """Try a step of about this size, but land on the limit if it is in reach."""

@@ -64,7 +64,8 @@ class Run(Result):
     def _rerun(self, name: str) -> Floats:
         """A named expression is computed only when asked for, so that batches stay light."""
         options = {**self.settings, "condition": None, "outputs": [name], "seed": self.seed}
-        return simulate(self.model, self.times, self.parameters, self.initial, **options).values[0]
+        run = simulate(self.model, self.times, self.parameters, self.initial, **options)
+        return np.asarray(run.values[0])
 
     def to_xarray(self) -> xr.Dataset:
         """All outputs. A dimension gains an underscore if a variable has taken its name."""
@@ -195,13 +196,17 @@ def in_condition(
     )
 
 
-def to_dataset(arrays: Mapping[str, Floats], times: Floats) -> xr.Dataset:
-    """Arrays over time, or over sample and time, as a Dataset."""
+def to_dataset(
+    arrays: Mapping[str, Floats], times: Floats, along: tuple[str, Sequence[str]] = ("sample", ())
+) -> xr.Dataset:
+    """Arrays over time, or `along` another dimension with its labels and over time."""
     import xarray as xr
 
-    dims = _unused("sample", arrays), _unused("time", arrays)
+    dims = _unused(along[0], arrays), _unused("time", arrays)
     variables = {name: (dims[-values.ndim :], values) for name, values in arrays.items()}
-    return xr.Dataset(variables, coords={dims[1]: times})
+    return xr.Dataset(
+        variables, coords={dims[1]: times} | ({dims[0]: list(along[1])} if along[1] else {})
+    )
 
 
 def _unused(name: str, taken: Collection[str]) -> str:

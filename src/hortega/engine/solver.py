@@ -142,7 +142,7 @@ class Solver:
             steps = np.round(given - start)
             if not np.allclose(steps, given - start, rtol=0, atol=1e-9) or np.isinf(steps).any():
                 raise InputError(
-                    f"This model moves in steps of 1 from t = {start:g}, and has no values in between."
+                    f"This model moves in steps of 1 from t = {start:g}, so ask only for those."
                 )
             rows[:, :-1] = start + steps
         return rows
@@ -158,7 +158,8 @@ class Solver:
         shape = (len(self.outputs), count, task.times.shape[1] - 1)
         if math.prod(shape) > MOST_VALUES:
             raise InputError(
-                f"That is {math.prod(shape):,} values; the limit for one call is {MOST_VALUES:,}. Ask for fewer samples, times or outputs."
+                f"That is {math.prod(shape):,} values; the limit for one call is "
+                f"{MOST_VALUES:,}. Ask for fewer samples, times or outputs."
             )
         values, statuses = np.empty(shape), np.empty(count, np.int8)
         if is_cluster(workers):
@@ -217,7 +218,7 @@ def _accuracy(rtol: float, atol: ArrayLike | None, max_steps: int, states: int) 
     if absolute is not None and not (
         absolute.shape in ((), (states,)) and ((absolute >= 0) & (absolute < math.inf)).all()
     ):
-        raise InputError(f"atol must be 0 or more: one number, or one for each state; not {atol}.")
+        raise InputError(f"atol must be 0 or more: one number, or one for each state.")
     return Accuracy(float(relative), absolute, as_count(max_steps, "max_steps", most=2**53))
 
 

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
-from typing import Any, Generic, TypeVar
+from typing import Generic, Protocol, Self, TypeVar
 
 import sympy
 from sympy import Expr, Symbol
@@ -25,7 +25,15 @@ CONDITIONS: dict[type, Callable[[Lanes, Lanes], Lanes]] = {
     fn.Equal: Lanes.equals,
 }
 
-Value = TypeVar("Value", bound=Any)
+
+class Arithmetic(Protocol):
+    def __add__(self, other: Self, /) -> Self: ...
+    def __mul__(self, other: Self, /) -> Self: ...
+    def __truediv__(self, other: Self, /) -> Self: ...
+    def __neg__(self) -> Self: ...
+
+
+Value = TypeVar("Value", bound=Arithmetic)
 Sources = Mapping[Symbol, Callable[[], Lanes]]
 
 
@@ -185,7 +193,7 @@ class Walk(ABC, Generic[Value]):
                 below.append(self._power(factor.base, -factor.exp))
             else:
                 above.append(self._value(factor))
-        value = reduce(operator.mul, above or [self._value(sympy.S.One)])
+        value: Value = reduce(operator.mul, above or [self._value(sympy.S.One)])
         return value / reduce(operator.mul, below) if below else value
 
     def _power(self, base: Expr, exponent: Expr) -> Value:
@@ -195,7 +203,7 @@ class Walk(ABC, Generic[Value]):
         size = abs(float(exponent))
         factors = [_whole_power(x, int(size))] if size >= 1 else []
         factors += [] if size.is_integer() else [self.root(x)]
-        value = reduce(operator.mul, factors)
+        value: Value = reduce(operator.mul, factors)
         return self._value(sympy.S.One) / value if _is_negative(exponent) else value
 
 

@@ -88,11 +88,11 @@ def power(base: Lanes, exponent: Lanes) -> Lanes:
     rough = exponent * _with_log_limits(size, log_head)
     in_range = abs(rough) < 750.0
     result = exp(where(in_range, product, rough), where(in_range, correction, 0.0))
+    result = where(size.equals(1.0), 1.0, result)
     half = (exponent * 0.5).intrinsic("floor")
-    parity = exponent - 2.0 * half
+    parity = where(abs(exponent) > 2.0**60, 0.0, exponent - 2.0 * half)
     negative = where(parity.equals(0.0), result, where(parity.equals(1.0), -result, math.nan))
-    result = where(base < 0.0, negative, result)
-    return where(exponent.equals(0.0) | base.equals(1.0), 1.0, result)
+    return where(exponent.equals(0.0), 1.0, where(base < 0.0, negative, result))
 
 
 def rough_power(x: Lanes, exponent: float) -> Lanes:

@@ -93,7 +93,7 @@ class Rosenbrock(Stepper):
         matrix.factor()
 
     def _error(self) -> Lanes:
-        """The error at the end, or that of the curve: a stiff state can end right but arrive wrong."""
+        """The curve's error counts too: a stiff state can end in the right place by a wrong way."""
         frame, sums = self.frame, self.sums
         sums[0] = sums[1] = 0.0
         for i in frame.states():

@@ -24,7 +24,7 @@ Term: TypeAlias = "Lanes | None"
 
 
 class Series:
-    """Coefficients, found one order at a time. `family` lists series in the order to extend them."""
+    """Coefficients, found an order at a time. `family` lists series in the order to extend."""
 
     def __init__(
         self, family: list[Series], first: Lanes, rule: Callable[[int], Term] | None = None

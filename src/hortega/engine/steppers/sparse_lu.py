@@ -7,7 +7,7 @@ is I/(gamma h) - J, and a bad pivot only rejects the step, after which the diago
 from collections.abc import Collection, Iterator
 from itertools import accumulate
 
-from hortega.engine.codegen.code import Code, Index, Slots, Table
+from hortega.engine.codegen.code import Code, Index, Table
 from hortega.engine.codegen.lanes import WHOLE
 
 MOST_UNROLLED_OPERATIONS = 400

@@ -29,7 +29,7 @@ class Stepper(ABC):
 
     @abstractmethod
     def attempt(self) -> Lanes:
-        """Aim a step, and set `y_new` and `f_new`. Return the squared error, which is at most 1 if acceptable."""
+        """Aim a step and set `y_new` and `f_new`. Return the squared error; 1 is acceptable."""
 
     def fit_curve(self) -> None:  # noqa: B027
         """Fill `curve` for the step just tried, unless `attempt` has done so."""

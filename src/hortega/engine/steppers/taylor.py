@@ -8,7 +8,7 @@ import math
 
 from hortega.engine.codegen.code import Index, Slots
 from hortega.engine.codegen.elementary import rough_power
-from hortega.engine.codegen.lanes import TRUTH, Lanes, at_least, at_most, where
+from hortega.engine.codegen.lanes import TRUTH, Lanes, at_most, where
 from hortega.engine.frame import Frame, Status
 from hortega.engine.steppers.series import Expansion
 from hortega.engine.steppers.stepper import Explicit
@@ -33,7 +33,7 @@ class Taylor(Explicit):
         return span
 
     def attempt(self) -> Lanes:
-        """The series is in units of `h`, which for this method is only an upper bound on the step."""
+        """The series is in units of `h`, which here is only an upper bound on the step."""
         frame = self.frame
         self._expand()
         self._choose_step()

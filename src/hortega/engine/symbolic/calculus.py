@@ -1,7 +1,7 @@
 """Sparse derivatives that keep named expressions named, so that their size stays linear."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Mapping
 from functools import cache
 
 import sympy
@@ -25,10 +25,10 @@ _X = internal("x")
 
 
 class Calculus:
-    """Gradients with respect to chosen symbols. Tell it of each definition, in order."""
+    """Gradients, from those of some symbols. Tell it of each definition, in order."""
 
-    def __init__(self, variables: Iterable[Symbol], prefix: str = "d") -> None:
-        self._known: dict[Expr, Gradient] = {name: {name: S.One} for name in variables}
+    def __init__(self, seeds: Mapping[Symbol, Gradient], prefix: str) -> None:
+        self._known: dict[Expr, Gradient] = dict(seeds)
         self._prefix = prefix
 
     def define(self, name: Symbol, expression: Expr) -> dict[Symbol, Expr]:

@@ -3,10 +3,10 @@
 import math
 from dataclasses import replace
 
-from sympy import Expr, Float
+from sympy import Float
 
 from hortega.core.errors import ModelError
-from hortega.model.algebra import substitute
+from hortega.engine.symbolic.switches import rewriter
 from hortega.model.functions import TIME
 from hortega.model.model import At, Model, When
 
@@ -20,8 +20,7 @@ def before_and_after(model: Model) -> tuple[Model, tuple[str, ...], Model]:
         raise ModelError("'start at steady state' is not supported in discrete time.")
     moment = Float(model.start_time - 1e-100 - 64 * math.ulp(model.start_time), 17)
 
-    def frozen(expression: Expr) -> Expr:
-        return substitute(expression, {TIME: moment})
+    frozen = rewriter(lambda node: node, {TIME: moment})
 
     def by_state(event: At | When) -> bool:
         return isinstance(event, When) and not model.reach(event.trigger).isdisjoint(model.states)

@@ -53,6 +53,8 @@ class Switch:
     expression: Expr
     # If it flips when a linear function of time changes sign, the moment is known in advance.
     timed: bool
+    # A landmark only makes a step end somewhere. Nothing reads its value.
+    landmark: bool
 
     @property
     def margins(self) -> tuple[Expr, ...]:
@@ -66,13 +68,15 @@ class Switch:
         return ()
 
 
-def rewriter(rule: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
+def rewriter(
+    rule: Callable[[Expr], Expr], leaves: Mapping[Expr, Expr] | None = None
+) -> Callable[[Expr], Expr]:
     """A function that applies `rule` once to each node of an expression, from the leaves up."""
-    known: dict[Expr, Expr] = {}
+    known = dict(leaves or {})
 
     def rewrite(node: Expr) -> Expr:
         if node.is_Atom or isinstance(node, Tuple):
-            return node
+            return known.get(node, node)
         if node not in known:
             arguments = tuple(map(rewrite, node.args))
             same = arguments == node.args
@@ -134,11 +138,13 @@ class SwitchFinder:
             return Where(negligible, Maximum(base, 0), base)
         return product(*map(self._not_below_zero, base.args)) if base.is_Mul else base
 
-    def _held(self, node: Expr) -> Symbol:
+    def _held(self, node: Expr, *, landmark: bool = False) -> Symbol:
         if node not in self.switches:
             linear = max(map(self._depends, node.args)) == Depends.LINEARLY_ON_TIME
             timed = linear and isinstance(node, Less | LessEqual)
-            self.switches[node] = Switch(internal(f"held{len(self.switches)}"), node, timed)
+            self.switches[node] = Switch(
+                internal(f"held{len(self.switches)}"), node, timed, landmark
+            )
         return self.switches[node].symbol
 
     def _shape_in_time(self, node: Expr) -> Expr:
@@ -152,9 +158,12 @@ class SwitchFinder:
             return reduce(lambda a, b: Where(self._rule(Less(a, b)), b, a), node.args)
         if self._depends(x) == Depends.LINEARLY_ON_TIME:
             if node.is_Pow and node.exp.is_Number and float(node.exp) % 2 == 0:
-                self._held(LessEqual(x, 0))
+                self._mark(x, S.One)
             elif isinstance(node, sympy.exp | sympy.tanh | sympy.cosh):
                 widths = product(Absolute(self._time_slope(x)), difference(END, START))
-                sharp = Less(SHARP, widths)
-                self._held(LessEqual(x, Where(sharp, 0, S.NaN)))
+                self._mark(x, Less(SHARP, widths))
         return node
+
+    def _mark(self, x: Expr, wanted: Expr) -> None:
+        """End a step where x crosses zero, in the samples where that is wanted."""
+        self._held(LessEqual(x, Where(wanted, 0, S.NaN)), landmark=True)

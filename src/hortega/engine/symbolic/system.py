@@ -19,6 +19,7 @@ from hortega.engine.symbolic.switches import (
     rewriter,
     with_lookups,
 )
+from hortega.engine.symbolic.tangents import LAG, Variation, tangent
 from hortega.model.algebra import ceiling, difference, number, product, quotient, total
 from hortega.model.functions import (
     SMOOTH_FUNCTIONS,
@@ -90,10 +91,11 @@ class System:
 
         self.depends = Dependence(self.states)
         self.definitions: dict[Symbol, Expr] = {}
-        self._calculus = Calculus([*self.states, TIME])
+        self._calculus = Calculus({s: {s: S.One} for s in (*self.states, TIME)}, prefix="slope")
         tolerances = dict(zip(self.states, self.tolerances, strict=True))
         finder = SwitchFinder(self.depends, self.time_slope, tolerances)
-        hold = (lambda expression: expression) if self.discrete else finder.hold
+        # Between discrete steps there is nothing to hold.
+        hold = plain if self.discrete else finder.hold
         self._underived: list[Symbol] = []
         for name in in_order(self.written, rates + triggers):
             self._define(name, hold(self.written[name]))
@@ -155,6 +157,18 @@ class System:
 
     def time_slope(self, expression: Expr) -> Expr:
         return self.gradient(expression).get(TIME, S.Zero)
+
+    @property
+    def has_tangents(self) -> bool:
+        return LAG.name in self.inputs
+
+    def lags(self) -> dict[Switch, Expr]:
+        """For each switch that can make a tangent jump, the variation of its margin."""
+        moving = [name for name in self.inputs if tangent(name).name in self.inputs]
+        vary = Variation(moving, self.definitions, prefix="held")
+        for name, expression in vary.added.items():
+            self._define(name, expression)
+        return {s: vary(s.margins[0]) for s in self.switches if s.margins and not s.landmark}
 
     def _define(self, name: Symbol, expression: Expr) -> None:
         self.definitions[name] = expression
