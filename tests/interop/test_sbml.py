@@ -124,6 +124,12 @@ def test_values_that_are_not_finite_can_be_reported():
     assert sbml.at(1, "a", "b", "c") == pytest.approx([math.inf, -math.inf, math.nan], nan_ok=True)
 
 
+def test_a_species_without_a_value_spoils_nothing_else():
+    (sbml := Builder()).removal("piecewise(S, time, 0)")
+    sbml.add("Species", id="unused")
+    assert sbml.at(1, "S", "unused") == pytest.approx([6.0653066, math.nan], nan_ok=True)
+
+
 def test_local_parameters_conversion_factors_and_stoichiometries():
     sbml = Builder()
     reference, law = sbml.removal("k*S")

@@ -88,7 +88,8 @@ class MathWriter:
         return node
 
     def condition(self, e: Expr) -> Any:
-        e = a.truth(e)
+        if (e := a.truth(e)).is_Number:
+            return self._node("CONSTANT_TRUE" if e else "CONSTANT_FALSE")
         convert = self.condition if isinstance(e, f.And | f.Or | f.Not) else self.number
         return self._node(_CONDITIONS[e.func], *map(convert, e.args))
 

@@ -209,10 +209,14 @@ class Translation:
         changing = dependents(self.expressions, sources | (self.switched - sizes))
         unsteady = dependents(self.expressions, sources | self.switched)
         for name, value in free.items():
-            if name in self.species:
+            number = a.constant(value)
+            # A state must be finite, so an idle species without a value cannot be one.
+            idle = not any(
+                name in names for names in (self._flows, self._rates, targets, self.switched)
+            )
+            if name in self.species and not (idle and number and not math.isfinite(number)):
                 self._add_species(name, value, changing)
                 continue
-            number = a.constant(value)
             # An initial assignment holds only at the start, so a state must remember it.
             remembered = name in unsteady or any(s.name in unsteady for s in value.free_symbols)
             if name in self._rates or (number is None and remembered):

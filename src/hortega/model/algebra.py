@@ -172,8 +172,13 @@ def quotient(a: Expr, b: Expr) -> Expr:
 
 def call(function: Any, *arguments: Expr) -> Expr:
     """One of the functions that a model may contain, applied to its arguments."""
+    # A number that serves as a condition becomes a comparison, whose jumps the solver can find.
+    if function in (f.And, f.Or, f.Not):
+        arguments = tuple(map(truth, arguments))
+    elif function is f.Where:
+        arguments = (truth(arguments[0]), *arguments[1:])
     if function in (f.And, f.Or) and len(arguments) < 2:
-        return truth(arguments[0]) if arguments else Integer(int(function is f.And))
+        return arguments[0] if arguments else Integer(int(function is f.And))
     if function in (f.Minimum, f.Maximum) and len(arguments) == 1:
         return arguments[0]
     return _node(function, *arguments)
@@ -183,6 +188,8 @@ def truth(expression: Expr) -> Expr:
     """1 where the expression is not 0, and 0 where it is."""
     if isinstance(expression, f.Less | f.LessEqual | f.Equal | f.And | f.Or | f.Not):
         return expression
+    if (value := constant(expression)) is not None:
+        return Integer(int(value != 0))
     return compare("!=", expression, S.Zero)
 
 
