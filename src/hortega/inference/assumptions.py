@@ -186,9 +186,11 @@ def _default_noise(model: Model, table: pd.DataFrame, measured: dict[str, Floats
     several = "study" in table and table["study"].nunique() > 1
     if several and all(effect.label != "study" for effect in model.random_effects):
         if not all(signed.values()):
-            # The factor is symmetric on the axis on which the noise is.
+            # 1 + effect, bent near zero to stay positive. A log-normal factor would turn one study
+            # that reports very little into a forecast that the next may report enormously much.
             effect, factor = new("study_effect"), new("study_factor")
-            lines += [*_by_study(effect), f"{factor} = max(1 + {power}*{effect}, 0)^(1/{power})"]
+            bent = f"(0.99 + {effect} + sqrt((0.99 + {effect})^2 + 0.04))/2"
+            lines += [*_by_study(effect), f"{factor} = {bent}"]
         if any(signed.values()):
             lines += _by_study(shift := new("study_shift"))
     for variable, values in measured.items():
