@@ -186,6 +186,13 @@ def test_merged_cells_stand_for_each_of_their_rows(read):
     assert list(read(saved(book)).table["study"]) == ["Hu", "Hu", "Li"]
 
 
+def test_doubtful_cells_of_a_workbook_are_named(read):
+    with pytest.raises(DataError, match=r"Row 5, column 'M1'.*decimal="):
+        read(saved(workbook(a=[*GRID, [14, "1.300", 7]])))
+    with pytest.warns(HortegaWarning, match="Failed formulas.*B5"):
+        assert len(read(saved(workbook(a=[*GRID, [14, "#DIV/0!", 7]])))) == 7
+
+
 def test_a_far_cell_or_damage_in_a_workbook_is_refused(read):
     book = workbook(a=GRID)
     with pytest.raises(DataError, match="damaged"):

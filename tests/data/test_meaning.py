@@ -208,6 +208,19 @@ def test_no_row_is_dropped_in_silence(last, message, read):
         assert len(read(f"day,A\n0,5\n1,6\n{last}\n")) == 2
 
 
+def test_a_total_is_not_a_study_but_may_be_a_variable(read):
+    with pytest.warns(HortegaWarning, match="row 4: totals"):
+        assert len(read("study,day,A\nHu,1,5\nLi,2,6\nTotal,3,11\n")) == 2
+    assert read("variable,1,2\nN,5,6\ntotal,7,8\n").variables == ("N", "total")
+
+
+def test_spellings_of_a_label_are_one_unless_case_may_matter(read):
+    text = "day,condition,A\n1,{},5\n2,{},6\n3,{},7\n"
+    assert read(text.format("CONTROL.", "control", "control")).conditions == ("control",)
+    with pytest.warns(HortegaWarning, match="kept apart"):
+        assert read(text.format("AA", "Aa", "aa")).conditions == ("AA", "Aa", "aa")
+
+
 def test_hints_choose_and_rename(read, rows):
     text = "ID,when,Observation,weight,lab\n1,2,30,20,a\n"
     data = read(text, time="when", study="id", variables={"observation": "V"}, ignore="lab")

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import unicodedata
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from hortega.core.arrays import Booleans, Floats, Integers
 from hortega.core.errors import DataError, suggest
@@ -23,6 +25,8 @@ _SIDES = {"left": -1, "below": -1, "<": -1, "right": 1, "above": 1, ">": 1}
 _SIDES |= dict.fromkeys(["", "none", "no", "false", "0", "na"], 0)
 FILL_DOWN = "Fill it in or, if it repeats the cell above, pass fill_down=True"
 
+Number = TypeVar("Number", bound=np.generic)
+
 
 class LongTable:
     """The values of all series, row by row, and a way to line anything else up with them."""
@@ -32,24 +36,30 @@ class LongTable:
         self.remarks = remarks
         self.parts = [_measurements(one, notation, remarks) for one in series]
         self.numbers = series[0].column.cells.index
-        values = np.column_stack([part.value for part in self.parts])
-        present = ~np.isnan(values)
-        self.used: Booleans = present.any(axis=1)
-        self.rows, self.places = np.nonzero(present)
-        self.present: Booleans | None = None if present.all() else present
-        self.values = self._flat(values)
+        present = [~np.isnan(part.value) for part in self.parts]
+        self.used: Booleans = np.logical_or.reduce(present)
+        self._present = None if np.all(present) else np.column_stack(present)
+        self.values = self._flat(np.column_stack([part.value for part in self.parts]))
         remarks.left_out(self.numbers[~self.used].tolist(), "no values", serious=True)
-        if missing := int((~present[self.used]).sum()) if self.present is not None else 0:
+        if missing := self.used.sum() * len(series) - len(self.values):
             remarks.notes.append(f"Cells that are empty or marked as missing: {missing:,}.")
+
+    def of_rows(self, numbers: NDArray[Number]) -> NDArray[Number]:
+        """A number of each row, for each value."""
+        return self._flat(np.column_stack([numbers] * len(self.series)))
+
+    def of_series(self, numbers: NDArray[Number]) -> NDArray[Number]:
+        """A number of each series, for each value."""
+        return self._flat(np.tile(numbers, (len(self.numbers), 1)))
 
     def by_row(self, text: Text) -> Text:
         """Labels of the rows, for each value."""
-        return Text(text.codes[self.rows], text.names)
+        return Text(self.of_rows(text.codes), text.names)
 
     def by_series(self, names: Sequence[str]) -> Text:
         """Labels of the series, for each value."""
         codes, distinct = pd.factorize(np.array(names, dtype=object))
-        return Text(codes[self.places], list(distinct))
+        return Text(self.of_series(codes.astype(np.int16)), list(distinct))
 
     def required(self, column: Column, role: str) -> Text:
         """A label that every value must have."""
@@ -57,13 +67,7 @@ class LongTable:
         if "" in text.names:
             empty = (text.codes == text.names.index("")) & self.used
             column.refuse(empty, f"gives no {role}. {FILL_DOWN}")
-        spellings = Counter(name.casefold() for name in text.names)
-        if role != "variable" and (alike := [n for n in text.names if spellings[n.casefold()] > 1]):
-            self.remarks.warnings.append(
-                f"In column {column.title}, '{alike[0]}' is also written in another case; "
-                "the spellings were kept apart."
-            )
-        return self.by_row(text)
+        return self.by_row(_one_spelling(text, column, self.remarks, merge=role != "variable"))
 
     def optional(self, part: str, absent: float = np.nan) -> Floats | None:
         """The sd, n or side of each value, if any series has them."""
@@ -73,8 +77,8 @@ class LongTable:
         filler = np.full(len(self.numbers), absent)
         return self._flat(np.column_stack([filler if one is None else one for one in columns]))
 
-    def _flat(self, grid: Floats) -> Floats:
-        return grid.ravel() if self.present is None else grid[self.present]
+    def _flat(self, grid: NDArray[Number]) -> NDArray[Number]:
+        return grid.ravel() if self._present is None else grid[self._present]
 
 
 def assemble(
@@ -120,8 +124,29 @@ def assemble(
     for name in ("sd", "n"):
         if name in table and np.isnan(table[name]).all():
             del table[name]
-    index = pd.Index(long.numbers.to_numpy()[long.rows[keep]], name="row")
+    index = pd.Index(long.of_rows(long.numbers.to_numpy())[keep], name="row", copy=False)
     return pd.DataFrame(table, index=index, copy=False), units
+
+
+def _one_spelling(text: Text, column: Column, remarks: Remarks, *, merge: bool) -> Text:
+    """Make one label of "control", "Control" and "control.", but not of the genotypes AA and Aa."""
+    spellings = defaultdict(list)
+    for place, name in enumerate(text.names):
+        spellings[unicodedata.normalize("NFKC", name).casefold().rstrip(".")].append(place)
+    if len(spellings) == len(text.names):
+        return text
+    names, counts = list(text.names), np.bincount(text.codes, minlength=len(text.names))
+    for key, places in spellings.items():
+        if len(places) > 1:
+            listed = f"In column {column.title}, " + " and ".join(f"'{names[p]}'" for p in places)
+            if merge and len(key) > 3 and column.heading.key != "genotype":
+                usual = names[max(places, key=lambda place: counts[place])]
+                remarks.notes.append(f"{listed} were all read as '{usual}'.")
+                for place in places:
+                    names[place] = usual
+            else:
+                remarks.warnings.append(f"{listed} look alike, and were kept apart.")
+    return Text(text.codes, names)
 
 
 def _measurements(series: Series, notation: Notation, remarks: Remarks) -> Measurements:
@@ -173,7 +198,7 @@ def _variables(long: LongTable, roles: Roles) -> tuple[Text, dict[str, str]]:
     if roles.unit is not None:
         written = long.by_row(roles.unit.text())
         seen: dict[str, str] = {}
-        for pair in pd.unique(variable.codes * len(written.names) + written.codes):
+        for pair in pd.unique(variable.codes.astype(int) * len(written.names) + written.codes):
             name, unit = (
                 variable.names[pair // len(written.names)],
                 written.names[pair % len(written.names)],
@@ -220,7 +245,7 @@ def _renamed(
 def _joined(texts: list[Text]) -> Text:
     joined = texts[0]
     for text in texts[1:]:
-        codes, pairs = pd.factorize(joined.codes * len(text.names) + text.codes)
+        codes, pairs = pd.factorize(joined.codes.astype(int) * len(text.names) + text.codes)
         parts = [divmod(pair, len(text.names)) for pair in pairs]
         joined = Text(codes, [f"{joined.names[a]}_{text.names[b]}" for a, b in parts])
     return joined
@@ -232,7 +257,8 @@ def _censoring(long: LongTable, column: Column | None) -> Text | None:
         text = column.text()
         stated = np.array([_SIDES.get(name.casefold(), np.nan) for name in text.names])[text.codes]
         column.refuse(np.isnan(stated), "must be left (below the value), right (above) or empty")
-        sides = stated[long.rows] if sides is None else np.where(sides, sides, stated[long.rows])
+        stated = long.of_rows(stated)
+        sides = stated if sides is None else np.where(sides, sides, stated)
     if sides is None or not sides.any():
         return None
     return Text(sides.astype(int) + 1, ["left", "", "right"])

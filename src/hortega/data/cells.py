@@ -6,7 +6,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 # Workbooks and DataFrames hold real numbers; everything else is text.
 Cell = str | float
@@ -59,6 +59,20 @@ def clean(text: str) -> str:
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
+def are_clean(cells: list[Any]) -> bool:
+    """Whether all cells are text that `clean` would not change. This is much faster to learn."""
+    try:
+        joined = " ".join(["|", *cells, "|"])
+    except TypeError:
+        return False
+    return joined.isascii() and joined.isprintable() and "  " not in joined
+
+
+def are_missing(cells: list[Cell]) -> list[bool]:
+    """For each cell, whether it says that there is no value."""
+    return [type(cell) is str and cell.casefold() in _MISSING for cell in cells]
+
+
 def as_text(cell: Cell) -> str:
     """A cell as a label: 7.0 is "7"."""
     return cell if isinstance(cell, str) else repr(cell).removesuffix(".0")
@@ -66,7 +80,7 @@ def as_text(cell: Cell) -> str:
 
 def is_missing(cell: Cell) -> bool:
     """Whether a cell says that there is no value."""
-    return isinstance(cell, str) and cell.casefold() in _MISSING
+    return are_missing([cell])[0]
 
 
 def is_number(cell: Cell) -> bool:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from hortega.core.arrays import Booleans, Floats, Integers
 from hortega.core.errors import DataError
@@ -31,12 +32,12 @@ Reading = TypeVar("Reading")
 class Text(NamedTuple):
     """A column of text, as its distinct values and each row's place among them."""
 
-    codes: Integers
+    codes: NDArray[np.integer]
     names: list[str]
 
     def take(self, rows: Integers | slice) -> Any:
         """Some rows, as an array for a DataFrame."""
-        return pd.Index(self.names, dtype=str).take(self.codes[rows]).array
+        return pd.Index(self.names, dtype=str).array.take(self.codes[rows])
 
 
 class Measurements(NamedTuple):
@@ -72,8 +73,10 @@ class Column:
     @cached_property
     def distinct(self) -> tuple[Integers, list[Cell]]:
         """Each row's place among the distinct cells, and those cells, cleaned."""
-        codes, found = pd.factorize(self.cells)
-        cells = [as_cell(cell) for cell in found.tolist()]
+        codes, found = pd.factorize(self.cells.array)
+        cells = np.asarray(found, dtype=object).tolist()
+        if not cell_forms.are_clean(cells):
+            cells = [as_cell(cell) for cell in cells]
         if (codes < 0).any():
             codes = np.where(codes < 0, len(cells), codes)
             cells.append("")
@@ -82,7 +85,10 @@ class Column:
     @cached_property
     def sample(self) -> list[Cell]:
         """The first cells that are not missing, from which the column's kind is judged."""
-        cells = self.cells.iloc[np.flatnonzero(self.present)[:SAMPLED_CELLS]]
+        first = self.present[:SAMPLED_CELLS]
+        cells = self.cells.iloc[
+            np.flatnonzero(first if first.all() else self.present)[:SAMPLED_CELLS]
+        ]
         return [as_cell(cell) for cell in cells.tolist()]
 
     @cached_property
@@ -91,7 +97,7 @@ class Column:
         if self.numeric:
             return self.cells.notna().to_numpy()
         codes, cells = self.distinct
-        return np.array([not is_missing(cell) for cell in cells], dtype=bool)[codes]
+        return ~np.array(cell_forms.are_missing(cells), dtype=bool)[codes]
 
     def share(self, test: Callable[[Cell], bool]) -> float:
         """The fraction of the sample that passes a test."""
@@ -132,9 +138,9 @@ class Column:
     def text(self) -> Text:
         """The column as labels."""
         codes, cells = self.distinct
-        places: dict[str, int] = {}
-        merged = [places.setdefault(unprotect(as_text(cell)), len(places)) for cell in cells]
-        return Text(np.array(merged)[codes], list(places))
+        texts = [c if type(c) is str and c[:1] != "'" else unprotect(as_text(c)) for c in cells]
+        merged, names = pd.factorize(np.array(texts, dtype=object))
+        return Text(merged.astype(np.int32)[codes], names.tolist())
 
     def measurements(self, notation: Notation, heading: Heading) -> Measurements:
         """The column as values, NaN where missing."""
@@ -211,9 +217,10 @@ class Column:
         units = {place: unit for place, (_, unit) in read.items() if unit}
         unit = heading.unit or next(iter(units.values()), "")
         # Without a unit in the header, a word after some numbers is a remark, not a unit.
-        agreed = heading.unit or len(units) == sum(not is_missing(cell) for cell in cells)
-        strays = [place for place, own in units.items() if own != unit or not agreed]
-        self.refuse(np.isin(codes, strays), "has a unit or remark that the column does not share")
+        agreed = heading.unit or len(units) == np.isfinite(parts[:, 0]).sum()
+        if strays := [place for place, own in units.items() if own != unit or not agreed]:
+            cause = "has a unit or remark that the column does not share"
+            self.refuse(np.isin(codes, strays), cause)
         value, spread, n, side = parts.T
         return Measurements(
             value[codes],
@@ -232,7 +239,8 @@ class Column:
                 found[place] = read(str(cells[place]))
             except BadCell as cause:
                 causes[place] = str(cause)
-        self.refuse(np.isin(codes, list(causes)), lambda row: causes[codes[row]])
+        if causes:
+            self.refuse(np.isin(codes, list(causes)), lambda row: causes[codes[row]])
         return found
 
     def _own(self, notation: Notation) -> Notation:
@@ -241,7 +249,7 @@ class Column:
             return notation
         texts = [cell for cell in self.sample if isinstance(cell, str)]
         padded = any(text.endswith("0") and cell_forms.is_ambiguous(text) for text in texts)
-        whole = any(text.isdigit() and text != "0" for text in texts)
+        whole = any(as_text(cell).isdecimal() and float(cell) for cell in self.sample)
         return notation._replace(doubtful_points=padded and whole)
 
 

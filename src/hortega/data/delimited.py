@@ -1,13 +1,18 @@
 """Text files whose cells are separated by commas, semicolons, tabs, bars or spaces."""
 
+from __future__ import annotations
+
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
+from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from hortega.core.errors import DataError
@@ -19,16 +24,18 @@ from hortega.data.times import is_time
 # A table has too few letters to tell one code page from another, so others must be named.
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 LARGE_TEXT = 200_000
+CHUNK_CELLS = 2**18
 HEAD_TEXT = 2_000_000
 
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
 _GAP = re.compile(r"(?<=\S)(?: {2,}|\t[ \t]*)")
 
 
 def text_sheet(content: bytes, encoding: str | None, remarks: Remarks) -> Sheet:
     """The cells of a text file, split by whichever delimiter makes the best table of it."""
     text = _decode(content, encoding, remarks)
-    require_size(text.count("\n"), 1)
+    lines = (text.count("\n") or text.count("\r")) + (text[-1:] not in "\r\n")
+    require_size(lines, 1)
     start = "".join(islice(_lines(text[:HEAD_TEXT]), 2 * HEAD_ROWS))
     scores = {delimiter: _score(start, delimiter) for delimiter in "\t;|," if delimiter in start}
     delimiter = max(scores, key=scores.__getitem__, default=",")
@@ -36,12 +43,12 @@ def text_sheet(content: bytes, encoding: str | None, remarks: Remarks) -> Sheet:
         # Spaces come last, as they also stand inside cells. Wide gaps are surer than single ones.
         aligned, spaced = _score(_GAP.sub("\t", start), "\t"), _score(start, " ")
         if aligned[0] and aligned >= spaced:
-            text, delimiter = _GAP.sub("\t", text), "\t"
-            return Sheet(_head(text, "\t"), partial(_body, text, "\t", True), " ")
+            text = _GAP.sub("\t", text)
+            return Sheet(_head(text, "\t"), _Body(text, lines, "\t", gapless=True).read, " ")
         if spaced[0]:
             delimiter = " "
-    head = _head(text, delimiter)
-    return Sheet(head, partial(_body, text, delimiter, delimiter == " "), delimiter)
+    body = _Body(text, lines, delimiter, gapless=delimiter == " ")
+    return Sheet(_head(text, delimiter), body.read, delimiter)
 
 
 def _decode(content: bytes, encoding: str | None, remarks: Remarks) -> str:
@@ -61,7 +68,7 @@ def _decode(content: bytes, encoding: str | None, remarks: Remarks) -> str:
         remarks.notes.append(
             "Read as Western European text. If letters look wrong, pass encoding=."
         )
-    return text.removeprefix("\ufeff").replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
+    return text.removeprefix("\ufeff").replace("\0", "")
 
 
 def _lines(text: str) -> Iterator[str]:
@@ -117,68 +124,95 @@ def _score(start: str, delimiter: str) -> tuple[bool, int]:
     return at is not None and not as_text(head[at][0])[:1].isdigit(), count
 
 
-def _body(
-    text: str, delimiter: str, gapless: bool, start: int, labels: set[int], mark: str | None
-) -> pd.DataFrame:
-    if len(text) > LARGE_TEXT:
-        with suppress(ValueError):  # pandas refuses ragged rows, which are looked into below.
-            frame = _typed_body(text, delimiter, start, labels, mark)
-            if frame is not None and not (gapless and frame.iloc[:, -1].isna().any()):
-                return frame
-    rows = list(islice(_records(text, delimiter), start, None))
-    if delimiter == " ":
-        rows = [_rejoin(row) for row in rows]
-    if '"' in text:
-        _refuse_stray_quotes(rows, delimiter, start)
-    if gapless:
-        _refuse_short_rows(rows, start)
-    return frame_of(rows, start)
+@dataclass(frozen=True)
+class _Body:
+    """The rows below the header. Where `gapless`, the delimiter cannot mark an empty cell."""
+
+    text: str
+    lines: int
+    delimiter: str
+    gapless: bool
+
+    def read(self, start: int, labels: set[int], mark: str | None) -> pd.DataFrame:
+        if len(self.text) > LARGE_TEXT:
+            with suppress(pd.errors.ParserError):  # Ragged rows are looked into below.
+                if (frame := self._typed(start, labels, mark)) is not None:
+                    return frame
+        rows = list(islice(_records(self.text, self.delimiter), start, None))
+        if self.delimiter == " ":
+            rows = [_rejoin(row) for row in rows]
+        if '"' in self.text:
+            _refuse_stray_quotes(rows, self.delimiter, start)
+        if self.gapless:
+            _refuse_short_rows(rows, start)
+        return frame_of(rows, start)
+
+    def _typed(self, start: int, labels: set[int], mark: str | None) -> pd.DataFrame | None:
+        """Let pandas convert the numbers of a large file, if that is sure to give the same."""
+        text, delimiter = self.text, self.delimiter
+        above = "".join(islice(_lines(text), start))
+        rows = head_of(list(islice(_records(text, delimiter), start, start + HEAD_ROWS)))
+        width = max(map(len, rows), default=0)
+        require_size(self.lines - start, width)
+        mark = mark or decimal_mark(cell for row in rows for cell in row)
+        rejoined = delimiter == " " and ("±" in text or text.find("(", len(above)) >= 0)
+        if rejoined or mark == delimiter or len(list(_records(above, delimiter))) != start:
+            return None
+        certain = mark or delimiter == "," or text.find(".", len(above)) < 0
+        places = [(place, cell) for row in rows for place, cell in enumerate(row)]
+        words = {place for place, cell in places if not (is_number(cell) or cell in MISSING)}
+        kept = (labels | words if certain else set(range(width))) & set(range(width))
+        variety = Counter(place for place, _ in set(places))
+        content = io.BytesIO(text.encode(errors="replace"))
+        content.seek(len(above.encode(errors="replace")))
+        # One spare column, as pandas cuts short a row that is too long if it starts a chunk.
+        columns = range(width + 1)
+        with pd.read_csv(
+            content,
+            sep=delimiter,
+            header=None,
+            names=columns,
+            dtype={p: "category" if variety[p] * 3 < len(rows) * 2 else object for p in kept},
+            na_values={place: [""] if place in kept else MISSING for place in columns},
+            keep_default_na=False,
+            decimal=mark or ".",
+            skipinitialspace=delimiter == " " or f"{delimiter} " in text[:HEAD_TEXT],
+            skip_blank_lines=False,
+            low_memory=False,
+            chunksize=CHUNK_CELLS // len(columns),
+        ) as reader:
+            chunks = list(reader)
+        # Fewer rows than lines means line breaks inside quotes, which may be a stray mark's work.
+        if sum(map(len, chunks)) != self.lines - start or not chunks:
+            return None
+        cells = {place: _joined([chunk[place] for chunk in chunks]) for place in columns}
+        frame = pd.DataFrame(cells, pd.RangeIndex(start + 1, self.lines + 1), copy=False)
+        return None if self.gapless and frame[width - 1].isna().any() else frame
 
 
-def _typed_body(
-    text: str, delimiter: str, start: int, labels: set[int], mark: str | None
-) -> pd.DataFrame | None:
-    """Let pandas convert the numbers of a large file, if that is sure to give the same table."""
-    above = "".join(islice(_lines(text), start))
-    rows = head_of(list(islice(_records(text, delimiter), start, start + HEAD_ROWS)))
-    width, count = max(map(len, rows), default=0), text.count("\n") - start
-    require_size(count, width)
-    if (
-        not width
-        or len(list(_records(above, delimiter))) != start
-        or ("±" in text and delimiter == " ")
-    ):
-        return None
-    mark = mark or decimal_mark(cell for row in rows for cell in row)
-    certain = mark or delimiter == "," or text.find(".", len(above)) < 0
-    words = {p for row in rows for p, c in enumerate(row) if not is_number(c) and c not in MISSING}
-    kept = (labels | words if certain else set(range(width))) & set(range(width))
-    frame = pd.read_csv(
-        io.BytesIO(text[len(above) :].encode()),
-        sep=delimiter,
-        header=None,
-        names=range(width),
-        dtype={place: "category" if place in labels else object for place in kept},
-        na_values={place: [""] if place in kept else MISSING for place in range(width)},
-        keep_default_na=False,
-        decimal="," if mark == "," and delimiter != "," else ".",
-        skipinitialspace=True,
-        skip_blank_lines=False,
-        low_memory=False,
-    )
-    # Fewer rows than lines means line breaks inside quotes, which may be a stray mark's work.
-    if len(frame) != count + (not text.endswith("\n")) or (mark, delimiter) == (",", ","):
-        return None
-    return frame.set_axis(pd.RangeIndex(start + 1, start + 1 + len(frame)))
+def _joined(parts: list[pd.Series[Any]]) -> Any:
+    if not isinstance(parts[0].dtype, pd.CategoricalDtype):
+        # As objects, a chunk of True and False would pass for ones and zeros.
+        parts = [part.astype(str) if part.dtype == bool else part for part in parts]
+        return pd.concat(parts).array
+    names = [part.cat.categories.to_numpy(dtype=object) for part in parts]
+    places, distinct = pd.factorize(np.concatenate(names))
+    own = np.split(places, np.cumsum(list(map(len, names)))[:-1])
+    codes = [np.append(new, -1)[part.cat.codes] for new, part in zip(own, parts, strict=True)]
+    return pd.Categorical.from_codes(np.concatenate(codes), pd.Index(distinct, dtype=object))
 
 
 def _refuse_stray_quotes(rows: list[list[str]], delimiter: str, start: int) -> None:
     """A quotation mark that is not closed takes the following rows into one cell."""
     for number, row in enumerate(rows, start + 1):
-        for line in [line for cell in row if "\n" in cell for line in cell.split("\n")]:
+        for line in [line for cell in row for line in _broken(cell)]:
             parts = line.split(delimiter)
             if len(parts) >= max(len(row) - 1, 2) and sum(map(is_number, parts)) * 2 >= len(parts):
                 raise DataError(f"Row {number}: a quotation mark is opened and not closed.")
+
+
+def _broken(cell: str) -> list[str]:
+    return cell.splitlines() if "\n" in cell or "\r" in cell else []
 
 
 def _refuse_short_rows(rows: list[list[str]], start: int) -> None:

@@ -32,8 +32,11 @@ def csv_text(table: pd.DataFrame) -> str:
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
     """`csv_text` as the content of a file."""
-    text = csv_text(table)
-    # Excel takes a file for UTF-8 only if it starts with a byte-order mark.
+    return marked(csv_text(table))
+
+
+def marked(text: str) -> bytes:
+    """CSV as bytes. Excel takes a file for UTF-8 only if it starts with a byte-order mark."""
     return text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace")
 
 

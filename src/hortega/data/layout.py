@@ -16,7 +16,7 @@ from hortega.data.columns import Column
 from hortega.data.headings import Heading, fold, read_heading, split_time
 from hortega.data.sheets import HEAD_ROWS, Rows, Sheet
 from hortega.data.times import has_time_unit, is_time, time_unit
-from hortega.data.words import CONTROL, SUMMARY, is_label_name
+from hortega.data.words import CONTROL, SUMMARY, TOTAL, VARIABLE, is_label_name
 
 MOST_NOTE_ROWS = 200
 _NOTE = re.compile(r"(?i)(notes?|sources?|legend|abbreviations?)\b|[*†‡]|#\D")
@@ -98,42 +98,43 @@ def without_notes(
     columns: list[Column], time: Column | None, sheet: Sheet, remarks: Remarks
 ) -> list[Column]:
     """The columns without notes or totals below the table, or comments within it."""
-    rows = columns[0].cells.index
-    keep = np.ones(len(rows), dtype=bool)
     if sheet.header_rows is not None:
         return columns
-    notes: dict[bool, list[int]] = {False: [], True: []}
-
-    def drop(row: int, cells: list[Cell]) -> None:
-        keep[row] = False
-        notes[any(map(is_measurement, cells))].append(int(rows[row]))
-
+    rows = columns[0].cells.index
+    notes = []
     for row in range(len(rows) - 1, max(len(rows) - 1 - MOST_NOTE_ROWS, 0), -1):
-        cells = [cell for column in columns if not is_missing(cell := column.cell(row))]
-        opening = as_text(cells[0])
-        timed = time is not None and is_time(time.cell(row))
-        prose = sum(map(is_measurement, cells)) * 2 < len(cells)
-        apart = (np.diff(rows[max(row - 10, 0) : row + 1]) > 1).any()
-        if timed:
-            if not (sheet.delimiter == " " and prose and _NOTE.match(opening)):
-                break
-        elif not (
-            not any(map(is_measurement, cells))
-            or (len(cells) == 1 and not is_number(cells[0]))
-            or SUMMARY.fullmatch(fold(opening))
-            or _NOTE.match(opening)
-            or (prose and apart and time is not None)
-        ):
+        if not _is_note(columns, time, row, spaced=sheet.delimiter == " "):
             break
-        drop(row, cells)
-    if not (first := columns[0]).numeric:
+        notes.append(row)
+    if not (first := columns[0]).numeric and first.heading.key != "variable":
         codes, distinct = first.distinct
-        comments = [p for p, cell in enumerate(distinct) if as_text(cell).startswith("# ")]
-        for row in np.flatnonzero(np.isin(codes, comments) & keep)[:MOST_NOTE_ROWS]:
-            drop(row, [column.cell(row) for column in columns])
-    remarks.left_out(sorted(notes[False]), "notes, not data", serious=False)
-    remarks.left_out(sorted(notes[True]), "totals or notes, not data", serious=True)
+        if comments := [p for p, cell in enumerate(distinct) if str(cell)[:2] == "# "]:
+            notes += np.flatnonzero(np.isin(codes, comments))[:MOST_NOTE_ROWS].tolist()
+    keep = np.ones(len(rows), dtype=bool)
+    keep[notes] = False
+    numbered = {row for row in notes if any(is_measurement(c.cell(row)) for c in columns)}
+    remarks.left_out(sorted(rows[row] for row in {*notes} - numbered), "notes", serious=False)
+    remarks.left_out(sorted(rows[row] for row in numbered), "totals or notes", serious=True)
     return _only(columns, keep, remarks)
+
+
+def _is_note(columns: list[Column], time: Column | None, row: int, *, spaced: bool) -> bool:
+    """Whether a row at the foot of a table is a note or a total. If in doubt, it is data."""
+    filled = [column for column in columns if column.present[row]]
+    cells = [column.cell(row) for column in filled]
+    opening, numbers = as_text(cells[0]), sum(map(is_measurement, cells))
+    prose = numbers * 2 < len(cells)
+    if time is not None and not is_time(time.cell(row)):
+        apart = (np.diff(time.cells.index[max(row - 10, 0) : row + 1]) > 1).any()
+        if SUMMARY.fullmatch(fold(opening)) or _NOTE.match(opening) or (prose and apart):
+            return True
+    elif TOTAL.fullmatch(fold(opening)):
+        # A variable may be called "total", and a group too if it has other rows.
+        codes = filled[0].distinct[0]
+        return filled[0].heading.key not in VARIABLE and (codes == codes[row]).sum() == 1
+    elif time is not None:
+        return spaced and prose and bool(_NOTE.match(opening))
+    return not numbers or (len(cells) == 1 and not is_number(cells[0]))
 
 
 def with_times_on_top(columns: list[Column]) -> list[Column]:

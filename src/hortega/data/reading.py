@@ -113,7 +113,7 @@ def _open(
     if isinstance(source, str | os.PathLike):
         content = read_bytes(source, MOST_BYTES)
         if content.startswith((ZIP, OLD_EXCEL)):
-            return workbook_sheet(content, sheet)
+            return workbook_sheet(content, sheet, remarks)
         if sheet is not None:
             raise DataError("sheet= was given, but this is not a workbook.")
         return text_sheet(content, encoding, remarks)
@@ -215,7 +215,7 @@ def _times(
         unit = next((h.time_unit for h in corners if h.time_rank is not None), "")
         header = Column(0, replace(long.series[0].heading, text=""), written, across=True)
         moments, unit, note = header.times(notation, unit, wanted)
-        moments = moments[long.places]
+        moments = long.of_series(moments)
     else:
         if found.time_unit is not None:
             pairs = zip(
@@ -227,7 +227,7 @@ def _times(
             column = replace(column, cells=pd.Series(joined, column.cells.index, dtype=object))
         moments, unit, note = column.times(notation, column.heading.time_unit, wanted)
         column.refuse(np.isnan(moments) & long.used, f"gives no time. {FILL_DOWN}")
-        moments = moments[long.rows]
+        moments = long.of_rows(moments)
     if note:
         remarks.notes.append(note)
     return moments, unit

@@ -23,9 +23,8 @@ TIME_UNIT = ("time unit", "time units")
 CENSORING = ("censoring", "censored")
 SAMPLE_SIZE = ("sample size", "n mice", "n animals", "number of mice", "number of animals")
 INDEX = ("", "index", "row", "no", "nr")
-SUMMARY = re.compile(
-    r"(grand |sub)?(totals?|sums?)|means?|averages?|avg|medians?|sd|sem|n|m(in|ax)"
-)
+TOTAL = re.compile(r"(grand |sub)?(totals?|sums?)|means?|averages?|avg")
+SUMMARY = re.compile(rf"{TOTAL.pattern}|medians?|sd|sem|n|min|max")
 
 # Columns that name a group, even when they are filled with numbers.
 _LABEL = re.compile(

@@ -8,21 +8,22 @@ from typing import Any
 
 from hortega.core.errors import DataError, suggest
 from hortega.data.columns import as_cell
-from hortega.data.layout import find_header
+from hortega.data.layout import Remarks, find_header
 from hortega.data.sheets import MOST_BYTES, Sheet, frame_of, head_of, require_size
 
 ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]*?r="([A-Z]{1,3})(\d{1,9})"[^<>]*(?<!/)>')
+_ERROR_CELL = re.compile(rb' r="([A-Z]{1,3}\d{1,9})"[^<>]{0,40} t="e"')
 
 
-def workbook_sheet(content: bytes, sheet: str | int | None) -> Sheet:
+def workbook_sheet(content: bytes, sheet: str | int | None, remarks: Remarks) -> Sheet:
     """The chosen sheet, or the only one that holds a table."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
         if content.startswith(ZIP):
-            _require_size_unpacked(content)
+            _inspect(content, remarks)
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = book.sheet_names if sheet is None else [_name(sheet, book.sheet_names)]
         sheets = {
@@ -65,15 +66,18 @@ def _sheet(page: Any) -> Sheet:
     return Sheet(head, lambda start, text, mark: frame_of(rows[start:], start).infer_objects())
 
 
-def _require_size_unpacked(content: bytes) -> None:
-    """Refuse what is small only while packed: a sheet is laid out in full up to its last cell."""
+def _inspect(content: bytes, remarks: Remarks) -> None:
+    """Look for what the library does not report: a sheet too large to lay out, and errors."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if sum(part.file_size for part in archive.infolist()) > MOST_BYTES:
             raise DataError(f"Unpacked, it is over the limit of {MOST_BYTES / 1e6:g} MB.")
         for part in archive.namelist():
             if "worksheets/" in part and part.endswith(".xml"):
                 rows, letters = 0, set()
-                for cell in _FILLED_CELL.finditer(archive.read(part)):
+                xml = archive.read(part)
+                if errors := b", ".join(_ERROR_CELL.findall(xml)[:8]).decode():
+                    remarks.warnings.append(f"Failed formulas count as empty cells: {errors}.")
+                for cell in _FILLED_CELL.finditer(xml):
                     rows = max(rows, int(cell[2]))
                     letters.add(cell[1])
                 require_size(rows, max(map(_column_number, letters), default=0))
