@@ -15,7 +15,11 @@ from sympy import Expr
 
 from hortega.core.arrays import Booleans, Floats, as_count
 from hortega.core.errors import InputError, require_known
+from hortega.data.observations import as_names
+from hortega.model.algebra import product
 from hortega.model.functions import TIME, symbol
+from hortega.model.parser import parse_expression
+from hortega.model.printer import expression_text
 
 MOST_TERMS = 500
 FUNCTIONS = {"sin": sympy.sin, "cos": sympy.cos, "exp": sympy.exp}
@@ -36,8 +40,6 @@ class Library:
     @cached_property
     def names(self) -> tuple[str, ...]:
         """Each term as model text."""
-        from hortega.model.printer import expression_text
-
         return tuple(expression_text(term) for term in self.terms)
 
     @cached_property
@@ -91,13 +93,10 @@ def build_library(
         raise InputError("A variable cannot be called 't', which equations use for time.")
     symbols = [symbol(name) for name in variables]
     found = [] if degree is None else _monomials(symbols, as_count(degree, "degree", 0), constant)
-    for name in _listed(functions):
+    for name in as_names(functions):
         require_known(name, FUNCTIONS, "library function")
         found += [FUNCTIONS[name](variable) for variable in symbols]
-    if typed := _listed(terms):
-        from hortega.model.parser import parse_expression
-
-        found += [parse_expression(text, variables) for text in typed]
+    found += [parse_expression(text, variables) for text in as_names(terms)]
     _limit(len(found))
     if not found:
         raise InputError("The library has no terms. Give a degree, functions or terms.")
@@ -132,14 +131,10 @@ def aliased_terms(columns: Floats, names: Sequence[str]) -> tuple[Booleans, list
 def _monomials(symbols: Sequence[Expr], degree: int, constant: bool) -> list[Expr]:
     _limit(math.comb(len(symbols) + min(degree, MOST_TERMS), len(symbols)))
     return [
-        sympy.Mul(*(base**power for base, power in Counter(factors).items()))
+        product(*(base**power for base, power in Counter(factors).items()))
         for order in range(0 if constant else 1, degree + 1)
         for factors in combinations_with_replacement(symbols, order)
     ]
-
-
-def _listed(texts: Iterable[str]) -> list[str]:
-    return [texts] if isinstance(texts, str) else [str(text) for text in texts]
 
 
 def _limit(count: int) -> None:

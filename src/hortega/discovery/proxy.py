@@ -53,7 +53,7 @@ def proxy_data(
 def fitted_curves(
     data: Observations, degree: int | Mapping[str, int] | None, omit_times: Sequence[float] | float
 ) -> tuple[list[Series], list[str]]:
-    """For each condition, its fitted polynomials at every unit of time from its first to its last."""
+    """For each condition, its fitted polynomials at every unit of time that it spans."""
     degrees = None if degree is None else per_variable(degree, data.variables, "degree")
     runs, notes = split_series(data, (), 0, omit_times)
     curves = []

@@ -60,7 +60,7 @@ class Regression:
         return self._fit(factors, offered, np.count_nonzero(counts, axis=1))
 
     def fit_others(self, columns: Floats, targets: Floats, offered: Booleans) -> Floats:
-        """The coefficients (variant, equation, term) on other data (variant, row, ...) like these."""
+        """The coefficients (variant, equation, term) on like data (variant, row, ...)."""
         factors = np.concatenate([columns, targets], axis=2) / self._lengths
         return self._fit(factors, offered, np.full(len(offered), columns.shape[1]))
 

@@ -14,8 +14,7 @@ def draw_steps(
     names: Sequence[str], arrows: Mapping[tuple[str, str], float | None], *, title: str = ""
 ) -> style.Canvas:
     """Arrows from (parent at t) to (child at t + 1), with their weights. None means nonlinear."""
-    if len(names) > MOST_NODES:
-        title = f"{title} (the first {MOST_NODES} of {len(names)} variables)".strip()
+    title = style.first_of(title, MOST_NODES, len(names), "variables")
     rows = {name: row for row, name in enumerate(names[:MOST_NODES])}
     shown = {ends: weight for ends, weight in arrows.items() if set(ends) <= rows.keys()}
     figure, (axes,) = style.canvas(height=1.3 + 0.6 * len(rows))

@@ -41,7 +41,7 @@ def sample(
         burn_in: How many steps to discard. The default is a fifth, or 5,000 if `steps` is not set.
         chains: 4 by default. The first starts at the nominal values, and others at prior draws.
         thin: Keep one draw in so many. By default, about 20,000 are kept in all.
-        proposal: "tuned" fits it during the burn-in. "prior" gives each parameter of the dynamics
+        proposal: "tuned" fits it during the burn-in. "prior" gives each parameter of the curves
             its prior's sd, and a mapping gives sds by name; any others are tuned. For DRAM, which
             never stops adapting, this is only the first proposal.
         variance: Normal noise for each variable without an observe line: of this fixed variance,
@@ -142,7 +142,7 @@ class _Walk:
         return self
 
     def _adapt(self, path: Floats, acceptance: float, burning: bool) -> None:
-        """Move the proposal towards 2.38²/d times the covariance of the latter half of the chain."""
+        """Move the proposal towards 2.38²/d times the covariance of the recent path."""
         chain, size = self.chain, path.shape[1]
         # Legs grow by a quarter, so the last three make up about half of the chain.
         self.recent = [*self.recent[-2:], path]
@@ -176,7 +176,7 @@ def _start(problem: Problem, method: str, seed: int, number: int, given: Floats)
             f"Neither the nominal values nor 256 prior draws can start a chain. {cause}"
         )
     # A nominal noise is only its prior's median, from which a walk would take long to arrive.
-    for axis in np.flatnonzero(~_dynamic(problem)[: space.shared]):
+    for axis in np.flatnonzero(~_predictive(problem)[: space.shared]):
         values = np.tile(space.to_values(chain.point), (64, 1))
         values[:, axis] = space.priors[axis].quantile((np.arange(64) + 0.5) / 64)
         _move_to_best(chain, space.to_free(values), chain.density)
@@ -190,10 +190,12 @@ def _move_to_best(chain: Chain, points: Floats, least: float) -> None:
         chain.point, chain.density = points[densities.argmax()], float(densities.max())
 
 
-def _dynamic(problem: Problem) -> Booleans:
-    """Which columns are parameters of the dynamics or the starts, and not just of measurement."""
+def _predictive(problem: Problem) -> Booleans:
+    """Which columns change the predictions, and not just the noise about them."""
+    model = problem.model
+    predictions = [noise.prediction for noise in model.observations.values()]
     names = [name.split("[")[0] for name in problem.space.names]
-    return np.isin(names, problem.model.dynamic_parameters)
+    return np.isin(names, [*model.dynamic_parameters, *model.reach(*predictions)])
 
 
 def _local_sds(chain: Chain) -> Floats:
@@ -216,7 +218,7 @@ def _given_sds(problem: Problem, proposal: Any) -> Floats:
     if not isinstance(proposal, Mapping):
         require_known(str(proposal), ("tuned", "prior"), "proposal")
         if proposal == "prior":
-            return np.where(_dynamic(problem), space.scales, np.nan)
+            return np.where(_predictive(problem), space.scales, np.nan)
         return sds
     for name, given in proposal.items():
         require_known(name, space.names, "estimated parameter")

@@ -108,9 +108,10 @@ def with_top_three(model: ht.Model, indices: Sensitivity) -> ht.Model:
 
 def sindy_de(data: ht.Observations, seed: int) -> ht.Fit:
     """SINDy + DE, fitted to the raw values under the default noise so that it can be scored."""
-    # A part of the data may have fewer days than the quadratic library has terms.
+    # A part of the data may have fewer days than the quadratic library has terms, and a
+    # polynomial through every point would have wild slopes.
     days = len(data.mean().drop(OUTLYING_DAY, errors="ignore").dropna())
-    degrees = {variable: min(degree, days - 1) for variable, degree in SLOPE_DEGREES.items()}
+    degrees = {variable: min(degree, days - 2) for variable, degree in SLOPE_DEGREES.items()}
     model = sindy(data, degree=2 if days >= 6 else 1, polynomial_degree=degrees).model
     indices = ht.sobol(model, until=data.table["time"].max(), samples=2048, seed=seed, workers=1)
     return ht.calibrate(with_top_three(model, indices), data, ess=1000, seed=seed, workers=1)

@@ -26,9 +26,9 @@ if TYPE_CHECKING:
 SOURCES = (
     "Mechanistic: Amato and Arnold, A data-informed mathematical model of microglial cell dynamics "
     "during ischemic stroke in the middle cerebral artery (arXiv:2403.15284).",
-    "Data-driven: Amato and Arnold, Data-driven modeling and prediction of microglial cell dynamics "
-    "in the ischemic penumbra (arXiv:2404.10915). Only an excerpt was available. Its SINDy "
-    "coefficients, posterior means and formula for the band are known at second hand.",
+    "Data-driven: Amato and Arnold, Data-driven modeling and prediction of microglial cell "
+    "dynamics in the ischemic penumbra (arXiv:2404.10915). Only an excerpt was available. Its "
+    "SINDy coefficients, posterior means and formula for the band are known at second hand.",
 )
 
 

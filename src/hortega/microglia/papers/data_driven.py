@@ -11,7 +11,8 @@ import pandas as pd
 
 import hortega as ht
 from hortega.core.workers import Workers
-from hortega.microglia import recipes, study
+from hortega.microglia import recipes
+from hortega.microglia.papers import measures
 from hortega.microglia.papers.claims import Claim, near
 from hortega.microglia.papers.measures import CELLS, Curves, largest_shift, posterior
 from hortega.sensitivity.result import Sensitivity
@@ -72,7 +73,7 @@ class DataDriven:
 
 def compute(seed: int, workers: Workers) -> DataDriven:
     """Run SINDy + DE and ESINDy + DBN, and the checks of what the paper says in passing."""
-    data, means = study.data(), recipes.means(day_5=True)
+    data, means = measures.counts(), measures.means(day_5=True)
     equations = recipes.sindy(data)
     indices = recipes.sensitivity(equations.model, seed, workers)
     model = recipes.with_top_three(equations.model, indices)
@@ -82,7 +83,7 @@ def compute(seed: int, workers: Workers) -> DataDriven:
         "DRAM": recipes.metropolis(model, means, seed, method="dram", steps=SIDE_STEPS),
         "authors' variance": recipes.metropolis(authors, means, seed, None, steps=SIDE_STEPS),
         "without day 5": recipes.metropolis(
-            model, recipes.means(day_5=False), seed, steps=SIDE_STEPS
+            model, measures.means(day_5=False), seed, steps=SIDE_STEPS
         ),
     }
     further = {
@@ -138,7 +139,7 @@ def _regression(found: DataDriven) -> Iterator[Claim]:
     )
     for family in FURTHER_TERMS:
         yield near(
-            f"{family.capitalize()} terms are eliminated (terms kept, each added to the linear ones)",
+            f"{family.capitalize()} terms are eliminated (coefficients kept, trying each alone)",
             0,
             np.count_nonzero(found.further.loc[family]),
             0,
@@ -222,7 +223,7 @@ def _ensemble(found: DataDriven) -> Iterator[Claim]:
             low, median, high = ranges[:, row, column]
             # The median agrees just if the published weight is within the range.
             yield Claim(
-                f"Model 5: weight of {term} in {child} (median over proxy sets, to their 95% range)",
+                f"Model 5: weight of {term} in {child} (median of proxy sets, to their 95% range)",
                 published,
                 median,
                 published - (high - median),
@@ -237,7 +238,7 @@ def _network(found: DataDriven) -> Iterator[Claim]:
     yield near("Model 5: the day on which M1 starts to fall", 14, band.peak_day("M1"), 3, why)
     yield near("Model 5: the day on which M1 turns to rise", 25, band.trough("M1")[0], 3, why)
     yield near("Model 5: the day on which M2 turns to rise", 20, band.trough("M2")[0], 3, why)
-    held = study.validation().mean()["M1"].iloc[0]
+    held = measures.day_35().mean()["M1"].iloc[0]
     yield near(
         "Model 5: the mean of M1 meets the count on day 35", held, band.at("M1", 35), held / 20
     )

@@ -8,9 +8,10 @@ from numpy.polynomial import Polynomial
 
 from hortega.figures.charts import draw_bars
 from hortega.figures.panels import Layer, Line, Points
-from hortega.microglia import recipes, study
+from hortega.microglia import recipes
+from hortega.microglia.papers import measures
 from hortega.microglia.papers.data_driven import COEFFICIENTS, POSTERIOR_MEANS, DataDriven
-from hortega.microglia.papers.drawing import bands, held_out, lines, panel, picture, points
+from hortega.microglia.papers.drawing import alike, bands, held_out, lines, panel, picture, points
 from hortega.microglia.papers.measures import CELLS, Curves, at_means, posterior
 from hortega.microglia.papers.mechanistic import DAY_5
 from hortega.report.parts import Code, Equations, File, Picture, Section, Table, Text
@@ -31,7 +32,7 @@ def section(found: DataDriven) -> Section:
 
 
 def _regression(found: DataDriven) -> Section:
-    means, days = recipes.means(day_5=False), np.linspace(0, 14, 141)
+    means, days = measures.means(day_5=False), np.linspace(0, 14, 141)
     fitted: list[Layer] = []
     slopes: list[Layer] = []
     for i, (cell, values) in enumerate(means.mean().items()):
@@ -45,8 +46,8 @@ def _regression(found: DataDriven) -> Section:
         [
             picture(
                 "data-driven-2",
-                "Figure 2. Polynomials of degree 4 (M1) and 2 (M2) through the means without day 5, "
-                "and their slopes.",
+                "Figure 2. Polynomials of degree 4 (M1) and 2 (M2) through the means without "
+                "day 5, and their slopes.",
                 [
                     panel("Polynomials", fitted, points(means)),
                     panel("Slopes", slopes, ylabel="cells per mm² per day"),
@@ -83,7 +84,7 @@ def _estimates(found: DataDriven) -> Section:
         intervals=(indices["total_low"], indices["total_high"]),
         xlabel="generalized total index",
     )
-    means = points(study.data())
+    means = points(measures.counts())
     solutions = [
         panel("SINDy's values", lines(found.solution), means),
         panel("Posterior means", lines(Curves.solved(at_means(fit))), means),
@@ -92,7 +93,7 @@ def _estimates(found: DataDriven) -> Section:
         panel(
             label.capitalize(),
             bands(found.forecasts[key]),
-            points(recipes.means(day_5=key)),
+            points(measures.means(day_5=key)),
             held_out(),
         )
         for key, label in DAY_5.items()
@@ -104,8 +105,12 @@ def _estimates(found: DataDriven) -> Section:
             Table(indices, "sindy_sobol", rows=0),
             Picture(fit.plot(), "data-driven-posterior", "Priors and posteriors.", "Densities"),
             Table(table, "sindy_estimates", "Posterior means. Day 5 is fitted unless it says not."),
-            picture("data-driven-fit", "The equations before and after estimation.", solutions),
-            picture("data-driven-10", "Figure 10. The mean ± 2 sd of 1,000 curves.", forecasts),
+            picture(
+                "data-driven-fit", "The equations before and after estimation.", alike(solutions)
+            ),
+            picture(
+                "data-driven-10", "Figure 10. The mean ± 2 sd of 1,000 curves.", alike(forecasts)
+            ),
         ],
     )
 
@@ -114,7 +119,7 @@ def _ensemble(found: DataDriven) -> Section:
     smooth, ensemble = found.curves.mean(), found.ensemble
     curves = [Line(smooth.index, smooth[cell], cell, colour=i) for i, cell in enumerate(CELLS)]
     solved = [Curves.solved(model, step=1) for model in ensemble.models]
-    means = recipes.means(day_5=False)
+    means = measures.means(day_5=False)
     panels = []
     for cell in CELLS:
         layers: list[Layer] = [
@@ -140,8 +145,8 @@ def _ensemble(found: DataDriven) -> Section:
             picture(
                 "data-driven-12", "Figure 12. Each distinct model, from the start (5, 5).", panels
             ),
-            f"Repeated over {len(found.distinct):,} proxy sets, the library's subsets give {tally}. "
-            f"A nonlinear term survives in {found.nonlinear}.",
+            f"Repeated over {len(found.distinct):,} proxy sets, the library's subsets give "
+            f"{tally}. A nonlinear term survives in {found.nonlinear}.",
             Table(
                 table.drop(columns="weight").join(published),
                 "esindy_weights",
@@ -153,7 +158,7 @@ def _ensemble(found: DataDriven) -> Section:
 
 
 def _network(found: DataDriven) -> Section:
-    shown = points(recipes.means(day_5=False)), held_out()
+    shown = points(measures.means(day_5=False)), held_out()
     titles = {"error": "The paper's band", "propagated": "Variance propagated"}
     panels = [panel(title, bands(found.bands[key], 1.96), *shown) for key, title in titles.items()]
     return Section(
@@ -171,7 +176,7 @@ def _network(found: DataDriven) -> Section:
                 "Figure 13. Model 5's mean ± 1.96 sd. The paper's sd is the error on the latest "
                 "measured day, so it stops changing after day 14. On the right, noise of a size "
                 "that matches those errors is added at each step and carried forward.",
-                panels,
+                alike(panels),
             ),
         ],
     )

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
 
 import hortega as ht
 from hortega.figures.panels import Band, Layer, Line, Panel, Points, draw_panels, grouped_points
-from hortega.microglia import study
+from hortega.microglia.papers import measures
 from hortega.microglia.papers.measures import CELLS, Curves
 from hortega.report.parts import Picture
 
@@ -50,24 +53,42 @@ def bands(curves: Curves, sds: float = 2, until: float = 100) -> list[Layer]:
     return layers
 
 
-def points(data: ht.Observations, label: str = "mean", marker: int = 0) -> list[Layer]:
+def points(
+    data: ht.Observations, label: str = "mean", marker: int = 0, hollow: bool = False
+) -> list[Layer]:
     """Each cell type's values, in its own colour."""
     means = data.mean()
     return [
-        Points(means.index, means[cell], f"{cell} {label}", colour=i, marker=marker)
+        Points(means.index, means[cell], f"{cell} {label}", colour=i, marker=marker, hollow=hollow)
         for i, cell in enumerate(CELLS)
     ]
 
 
 def held_out() -> list[Layer]:
     """The counts on day 35."""
-    return points(study.validation(), "on day 35", marker=3)
+    return points(measures.day_35(), "on day 35", marker=3)
+
+
+def over_studies(name: str, caption: str, curves: Curves, means: ht.Observations) -> Picture:
+    """Curves over the means, and beside that each over the counts of every study."""
+    overview = panel("Means", lines(curves), points(means, hollow=True))
+    return picture(name, caption, [overview, *(studies(cell, curves) for cell in CELLS)], 3)
+
+
+def alike(panels: Sequence[Panel]) -> list[Panel]:
+    """The panels on one vertical scale, so that they can be compared."""
+    layers = [layer for each in panels for layer in each.layers]
+    values = [x.y for x in layers if isinstance(x, Line | Points)]
+    values += [edge for x in layers if isinstance(x, Band) for edge in (x.lower, x.upper)]
+    low, high = min(map(np.min, values)), max(map(np.max, values))
+    margin = 0.05 * (high - low)
+    return [replace(each, ylim=(low - margin, high + margin)) for each in panels]
 
 
 def studies(cell: str, curves: Curves | None = None) -> Panel:
     """One cell type's counts by study, under a curve."""
-    table = study.data().table
-    rows, order = table[table["variable"] == cell], list(study.studies().index)
+    table = measures.counts().table
+    rows, order = table[table["variable"] == cell], list(table["study"].unique())
     line = [Line(curves.times, curves.mean[cell], colour="#262626")] if curves else []
     return panel(
         cell, line, grouped_points(rows["time"], rows["value"], rows["study"], order=order)

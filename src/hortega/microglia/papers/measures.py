@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 import hortega as ht
 from hortega.core.arrays import Floats
-from hortega.microglia import study
+from hortega.microglia import recipes, study
 
 CELLS = ("M1", "M2")
+START = {"M1": 5.0, "M2": 5.0}
+
+# Dozens of claims and panels use these, and none changes them.
+counts, day_35, means = cache(study.data), cache(study.validation), cache(recipes.means)
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,7 @@ class Curves:
     @classmethod
     def solved(cls, model: ht.Model, step: float = 0.01) -> Curves:
         times = np.linspace(0, 14, round(14 / step) + 1)
-        mean = dict(zip(CELLS, ht.simulate(model, times).values[:, 0], strict=True))
+        mean = dict(zip(CELLS, ht.simulate(model, times, initial=START).values[:, 0], strict=True))
         return cls(times, mean, dict.fromkeys(CELLS, 0 * times))
 
     @classmethod
@@ -52,10 +57,10 @@ class Curves:
 
     def held_out(self, cell: str) -> float:
         """How many sds the count at day 35 lies above the mean."""
-        return self.distance(cell, 35, study.validation().mean()[cell].iloc[0])
+        return self.distance(cell, 35, day_35().mean()[cell].iloc[0])
 
-    def sum_of_squares(self, means: ht.Observations) -> float:
-        rows = means.table[["variable", "time", "value"]].itertuples(index=False)
+    def sum_of_squares(self, data: ht.Observations) -> float:
+        rows = data.table[["variable", "time", "value"]].itertuples(index=False)
         return float(sum((value - self.at(cell, day)) ** 2 for cell, day, value in rows))
 
     @property

@@ -12,6 +12,7 @@ import pandas as pd
 import hortega as ht
 from hortega.core.workers import Workers
 from hortega.microglia import recipes, study
+from hortega.microglia.papers import measures
 from hortega.microglia.papers.claims import Claim, near
 from hortega.microglia.papers.measures import CELLS, Curves, at_means, largest_shift, posterior
 from hortega.sensitivity.result import Sensitivity
@@ -68,13 +69,13 @@ class Mechanistic:
 
 def compute(seed: int, workers: Workers) -> Mechanistic:
     """Run the paper's analyses, and the checks of what it says in passing."""
-    model, means = study.model(), {day_5: recipes.means(day_5=day_5) for day_5 in DAY_5}
+    model, means = study.model(), {day_5: measures.means(day_5=day_5) for day_5 in DAY_5}
     fits = {day_5: recipes.metropolis(model, means[day_5], seed) for day_5 in DAY_5}
     values = {name: POORER * model.parameters[name] for name in TOP_FIVE}
     moved = (f"{n} ~ normal({x}, {model.priors[n].arguments[1]})" for n, x in values.items())
     poorer = {"start": model.with_values(values)}
     poorer["priors"] = poorer["start"].with_lines("\n".join(moved))
-    late = ht.read_data(pd.concat([means[False].table, study.validation().averaged().table]))
+    late = ht.read_data(pd.concat([means[False].table, measures.day_35().averaged().table]))
     variant = {
         day_35: ht.calibrate(
             recipes.variant().with_lines(recipes.NOISE), data, seed=seed, workers=workers
@@ -117,7 +118,7 @@ def _least_squares(model: ht.Model, means: ht.Observations, seed: int) -> float:
 
 
 def _data(found: Mechanistic) -> Iterator[Claim]:
-    data = study.data()
+    data = measures.counts()
     table = data.table
     gap = (data.mean() - pd.DataFrame(FIGURE_2, index=data.mean().index)).abs().to_numpy().max()
     yield Claim("Figure 2 holds the means of Figure 1 (largest gap)", 0, gap, high=0.005)
@@ -140,15 +141,18 @@ def _nominal(found: Mechanistic) -> Iterator[Claim]:
     # The paper reads its times off a grid of 0.1 days.
     yield near("Days of M2 dominance, nominal values", 3.9, found.nominal.takeover, 0.1)
     for day_5, label in DAY_5.items():
+        rounding = {"L_M2": 0.005, "t_M2": 0.005, "s_21": -0.005, "L_M1": -0.005}
+        values = {name: x + rounding.get(name, 0) for name, x in TABLE_4[day_5].items()}
+        latest = Curves.solved(found.model.with_values(values)).takeover
         yield near(
             f"Days of M2 dominance, Table 4's values {label}",
             TAKEOVER[day_5],
             found.table_4[day_5].takeover,
             0.1,
-            "Table 4 gives two decimals, and rounding L_M1 alone moves this time by as much.",
+            f"Table 4 gives two decimals. Values that round to it give times up to {latest:.2f}.",
         )
     for day_5, label in DAY_5.items():
-        means, least = recipes.means(day_5=day_5), found.least_squares[day_5]
+        means, least = measures.means(day_5=day_5), found.least_squares[day_5]
         for name, published, curves in (
             ("nominal values", NOMINAL_SQUARES[day_5], found.nominal),
             ("Table 4's values", FITTED_SQUARES[day_5], found.table_4[day_5]),
@@ -255,7 +259,10 @@ def _posterior(found: Mechanistic) -> Iterator[Claim]:
 
 
 def _forecasts(found: Mechanistic) -> Iterator[Claim]:
-    means, (kept, omitted) = study.data().mean(), (found.forecasts[key] for key in (True, False))
+    means, (kept, omitted) = (
+        measures.counts().mean(),
+        (found.forecasts[key] for key in (True, False)),
+    )
     for day_5, label in DAY_5.items():
         distance = found.forecasts[day_5].distance("M2", 5, means["M2"][5])
         yield Claim(f"M2 on day 5 is above the band {label} (sds)", "outside", distance, low=2)

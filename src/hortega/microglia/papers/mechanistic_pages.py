@@ -8,7 +8,17 @@ import pandas as pd
 from hortega.figures.charts import draw_bars
 from hortega.figures.panels import Line, Panel, Rule
 from hortega.microglia import recipes, study
-from hortega.microglia.papers.drawing import bands, held_out, lines, panel, picture, points, studies
+from hortega.microglia.papers import measures
+from hortega.microglia.papers.drawing import (
+    alike,
+    bands,
+    held_out,
+    over_studies,
+    panel,
+    picture,
+    points,
+    studies,
+)
 from hortega.microglia.papers.measures import CELLS, posterior
 from hortega.microglia.papers.mechanistic import DAY_5, TABLE_4, TOP_FIVE, Mechanistic
 from hortega.report.parts import Equations, File, Part, Picture, Section, Table, Text
@@ -21,7 +31,7 @@ def section(found: Mechanistic) -> Section:
 
 
 def _data() -> Section:
-    data = study.data()
+    data = measures.counts()
     wide = data.table.pivot_table("value", ["variable", "study"], "time", sort=False)
     wide = wide.sort_index(axis=1).rename(columns="day {:g}".format).rename_axis(columns=None)
     days = data.table.groupby("study")["time"].agg(
@@ -47,7 +57,6 @@ def _model(found: Mechanistic) -> Section:
     model = found.model
     priors = {name: str(prior) for name, prior in model.priors.items()}
     table = pd.DataFrame({"nominal": model.parameters, "prior": priors}).fillna({"prior": ""})
-    overview = panel("Means", lines(found.nominal), points(study.data()))
     return Section(
         "The model",
         [
@@ -55,12 +64,12 @@ def _model(found: Mechanistic) -> Section:
             Table(
                 table.rename_axis("parameter"), "parameters", "Tables 2 and 3. Values and priors."
             ),
-            picture(
+            over_studies(
                 "mechanistic-3",
                 "Figure 3. The model at its nominal values, over the means and over each study. "
                 f"M1 overtakes M2 on day {found.nominal.takeover:.2f}.",
-                [overview, *(studies(cell, found.nominal) for cell in CELLS)],
-                columns=3,
+                found.nominal,
+                measures.counts(),
             ),
         ],
     )
@@ -113,11 +122,10 @@ def _estimates(found: Mechanistic) -> Section:
             tone="caution",
         ),
         Table(table, "mechanistic_estimates", "Table 4. Posterior means, published and computed."),
-        picture("mechanistic-chains", "The chains of t_M2 under both likelihoods.", chains),
+        picture("mechanistic-chains", "The chains of t_M2 under both likelihoods.", alike(chains)),
     ]
     for number, (day_5, label) in enumerate(DAY_5.items(), start=5):
         fit, curves, name = found.fits[day_5], found.fitted[day_5], f"mechanistic-{number}"
-        overview = panel("Means", lines(curves), points(recipes.means(day_5=day_5)))
         parts += [
             Picture(
                 fit.plot(),
@@ -128,11 +136,11 @@ def _estimates(found: Mechanistic) -> Section:
             Picture(
                 fit.plot_pairs(), f"{name}b", f"Figure {number}b. Pairs {label}.", "Joint densities"
             ),
-            picture(
+            over_studies(
                 f"{name}c",
                 f"Figure {number}c. The model at the posterior means {label}.",
-                [overview, *(studies(cell, curves) for cell in CELLS)],
-                columns=3,
+                curves,
+                measures.means(day_5=day_5),
             ),
         ]
     return Section("Estimation", parts)
@@ -140,23 +148,27 @@ def _estimates(found: Mechanistic) -> Section:
 
 def _forecasts(found: Mechanistic) -> Section:
     short = [
-        panel(label.capitalize(), bands(found.forecasts[day_5], until=20), points(study.data()))
+        panel(
+            label.capitalize(), bands(found.forecasts[day_5], until=20), points(measures.counts())
+        )
         for day_5, label in DAY_5.items()
     ]
-    long = panel("", bands(found.forecasts[False]), points(recipes.means(day_5=False)), held_out())
-    table = study.data().table.query("time > 0")
+    long = panel("", bands(found.forecasts[False]), points(measures.means(day_5=False)), held_out())
+    table = measures.counts().table.query("time > 0")
     rows = table[["variable", "time", "value"]].itertuples(index=False)
     inside = sum(abs(found.forecasts[False].distance(*row)) <= 2 for row in rows)
     return Section(
         "Forecasts",
         [
             picture(
-                "mechanistic-7", "Figure 7. The mean ± 2 sd of 1,000 curves, to day 20.", short
+                "mechanistic-7",
+                "Figure 7. The mean ± 2 sd of 1,000 curves, to day 20.",
+                alike(short),
             ),
             picture("mechanistic-8", "Figure 8. The same without day 5, to day 50.", [long]),
             Text(
-                f"It holds {inside} of the {len(table)} counts that the studies report after day 0. "
-                "To forecast what a new study would find, see `hortega demo`.",
+                f"It holds {inside} of the {len(table)} counts that the studies report after day "
+                "0. To forecast what a new study would find, see `hortega demo`.",
                 lead="This band is that of the mean curve, not of a measurement.",
                 tone="caution",
             ),
@@ -165,8 +177,8 @@ def _forecasts(found: Mechanistic) -> Section:
 
 
 def _variant(found: Mechanistic) -> Section:
-    titles = {False: "Fitted to day 14", True: "Day 35 fitted too"}
-    shown = points(recipes.means(day_5=False)), held_out()
+    titles = {False: "Fitted up to day 14", True: "Day 35 fitted too"}
+    shown = points(measures.means(day_5=False)), held_out()
     panels = [
         panel(titles[key], bands(curves), *shown) for key, curves in found.variant_forecasts.items()
     ]
@@ -180,7 +192,9 @@ def _variant(found: Mechanistic) -> Section:
             "day 35 and let the cells return to baseline. Here it has fallen by half on day t_off, "
             "whose prior is uniform from 14 to 50.",
             Equations(recipes.variant()),
-            picture("mechanistic-variant", "The variant's mean ± 2 sd, without day 5.", panels),
+            picture(
+                "mechanistic-variant", "The variant's mean ± 2 sd, without day 5.", alike(panels)
+            ),
             f"With day 35 fitted, its counts lie {distances} sds from the mean, and t_off is "
             f"between {low:.0f} and {high:.0f} (95%). So activation must last well beyond day 14. "
             "No count shows the fall itself: the return to baseline is the variant's assumption.",
