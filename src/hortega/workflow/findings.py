@@ -17,6 +17,7 @@ from hortega.report.parts import Text
 from hortega.workflow.steps import Outcome, Record
 
 MOST_SENTENCES = 6
+MOST_QUOTED = 3  # equations
 NOTABLE_RATIO = 3.0
 _CLOCKS = {"": "time", "d": "day", "day": "day", "days": "day", "week": "week", "weeks": "week"}
 
@@ -68,7 +69,7 @@ def describe_data(data: Observations) -> Iterator[str]:
     groups = listed([_count_of(label, count) for label, count in counts.items() if count > 1])
     span = moment(times.min(), data)
     if times.nunique() > 1:
-        span = f"{times.nunique():,} times from {span} to {moment(times.max(), data)}"
+        span = f"{times.nunique():,} times, from {span} to {moment(times.max(), data)}"
     yield (
         f"There are {len(table):,} values of {listed(data.variables)}, at {span}"
         f"{f', in {groups}' if groups else ''}."
@@ -146,14 +147,18 @@ def _forecasts(record: Record) -> Iterator[str]:
     if not (lead and lead.forecasts):
         return
     if isinstance(lead.source, Discovery):
-        yield f"The most probable equations are {lead.source.table['equations'].iloc[0]}."
+        if len(data.variables) <= MOST_QUOTED:
+            yield f"The most probable equations are {lead.source.table['equations'].iloc[0]}."
+        if lead.source.decisive:
+            yield lead.source.verdict
     if len(record.outcomes) > 1:
         yield f"The forecasts here are those of the model '{lead.name}'."
     sentences = [text for one in lead.forecasts.values() for text in describe_forecast(one, data)]
     yield from _first(sentences, len(sentences))
     for name, peak in record.peaks.items():
         height, when = peak.table.iloc[0], peak.table.iloc[1]
-        if inputs.start < when["lower"] and when["upper"] < inputs.until:
+        sharp = when["upper"] - when["lower"] < (inputs.until - inputs.start) / 2
+        if sharp and inputs.start < when["lower"] and when["upper"] < inputs.until:
             yield (
                 f"{name} peaks at {_amount(height['median'], data.units.get(name))} "
                 f"({_span(height)}), {_around(when, data)}."
@@ -183,7 +188,7 @@ def _limits(record: Record) -> Iterator[str]:
     lead, inputs = record.lead, record.inputs
     if lead is None:
         return
-    if isinstance(lead.source, Discovery):
+    if isinstance(lead.source, Discovery) and not lead.source.decisive:
         yield lead.source.verdict
     if lead.identification:
         yield lead.identification.headline

@@ -91,6 +91,8 @@ class Sections:
             yield Section(f"Scenario: {scenario.treated.request.intervention}", picture)
 
     def _bands(self, outcome: Outcome) -> Iterator[Part]:
+        from hortega.prediction.plotting import plot_forecast
+
         kept_back = self.record.inputs.validation
         for condition, forecasts in list(outcome.forecasts.items())[:MOST_FORECAST_FIGURES]:
             shown = kept_back
@@ -104,7 +106,7 @@ class Sections:
                 "a value yet to be measured."
             )
             yield from self._picture(
-                partial(forecasts[-1].plot, data=shown),
+                partial(plot_forecast, [forecasts[-1], forecasts[0]], "quantile", shown),
                 "forecast" + (f"-{condition}" if len(outcome.forecasts) > 1 else ""),
                 caption,
                 " ".join(findings.describe_forecast(forecasts, self.data)),

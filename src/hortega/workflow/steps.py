@@ -18,7 +18,7 @@ from hortega.core.workers import Workers
 from hortega.decision.candidates import Procedure
 from hortega.decision.checks import Checks, check
 from hortega.decision.comparison import Comparison
-from hortega.decision.influences import Influence, influence
+from hortega.decision.influences import FEW_PARAMETERS, Influence, influence
 from hortega.decision.planning import Design
 from hortega.inference.fit import Fit
 from hortega.inference.identifiability import Identification
@@ -36,6 +36,7 @@ MOST_CONDITIONS = 24
 MOST_VARIABLES = 6  # up to which unmeasured states are forecast, and peaks are sought
 MOST_PROFILED = 20  # parameters
 CANDIDATE_TIMES = 50
+INFLUENCE_REFITS = 3
 
 
 @dataclass
@@ -198,8 +199,10 @@ def _examine(record: Record, outcome: Outcome, fit: Fit, common: dict[str, Any])
 def _look_ahead(record: Record, ranked: list[Outcome], budget: int, common: dict[str, Any]) -> None:
     inputs, lead = record.inputs, ranked[0]
     if lead.fit:
+        # Each refit costs as much as the fit did, and this step is only a diagnostic.
+        refits = INFLUENCE_REFITS if len(lead.fit.problem.space) <= FEW_PARAMETERS else 0
         with record.step("Finding the most influential values"):
-            record.influence = influence(lead.fit, **common)
+            record.influence = influence(lead.fit, refits=refits, **common)
     if not lead.forecasts:
         return
     condition, (curve, *_, widest) = next(iter(lead.forecasts.items()))

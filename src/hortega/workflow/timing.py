@@ -18,8 +18,8 @@ def usual_horizon(start: float, last: float) -> float:
     """A round time, half as far again from the start as the last measurement."""
     if last <= start:
         return start
-    step = round_step((last - start) / 20)
-    return _tidy(math.ceil((start + USUAL_REACH * (last - start)) / step) * step)
+    step = 10.0 ** math.floor(math.log10((last - start) / 5))
+    return _tidy(math.ceil((start + USUAL_REACH * (last - start)) / step - 1e-9) * step)
 
 
 def check_horizon(start: float, until: Any) -> float:
