@@ -87,8 +87,12 @@ def brusselator(cells: int) -> ht.Model:
     return _model("\n".join(lines))
 
 
-def scattered(model: ht.Model, count: int, names: list[str] | None = None) -> dict[str, np.ndarray]:
-    """Parameters drawn from 80% to 120% of their nominal values."""
+def scattered(
+    model: ht.Model, count: int, names: list[str] | None = None, spread: float = 0.2
+) -> dict[str, np.ndarray]:
+    """Parameters drawn evenly from within a share of their nominal values."""
     rng = np.random.default_rng(0)
     chosen = names or model.dynamic_parameters
-    return {name: model.parameters[name] * rng.uniform(0.8, 1.2, count) for name in chosen}
+    return {
+        name: model.parameters[name] * (1 + spread * rng.uniform(-1, 1, count)) for name in chosen
+    }

@@ -12,6 +12,7 @@ from benchmarks import models, peers
 from benchmarks.accuracy import first, ladder, loosest, ours, side_by_side
 from benchmarks.measure import Row, suites
 from benchmarks.races.engine import compile_seconds
+from hortega.engine.solver import Solver
 
 TARGET = 2e-5
 CHECKED = 32
@@ -40,10 +41,12 @@ def _race(name: str, model: ht.Model, end: float, samples: int, goal: float) -> 
     # The peer would have to reload the model to let a parameter move a start.
     fixed = model.reach(*model.starts.values(), *(x for e in model.events for x in e.expressions))
     fixed |= {name for event in model.events for name in event.assignments}
-    batch = models.scattered(
-        model, samples, [p for p in model.dynamic_parameters if p not in fixed]
-    )
-    few, times = first(batch, CHECKED), np.linspace(0, end, 11)[1:]
+    names = [name for name in model.dynamic_parameters if name not in fixed]
+    times = np.linspace(0, end, 11)[1:]
+    # Some published models blow up within 20% of their values. Those get a narrower range.
+    ranges = (models.scattered(model, samples, names, spread) for spread in (0.2, 0.02, 0.002))
+    batch = next(batch for batch in ranges if not Solver(model).solve(times, batch).failed.any())
+    few = first(batch, CHECKED)
     size = np.abs(ours(model, 1e-6)(few, times)).max(axis=(1, 2))
     least = size[size > 0].min()
     truth = peers.roadrunner_loop(model, 1e-12, 1e-13 * least)(few, times)

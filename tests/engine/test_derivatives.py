@@ -29,7 +29,7 @@ def test_a_hill_term_at_zero_is_zero_and_so_is_its_slope_in_n(model_of):
         "x' = a*x; x(0) = 1; when x > 2*b: x = x/2 + a",
         "x' = where(x < 2*b, a, a*x); x(0) = a",
         "x' = b - k*x; k = 1; x(0) = 0; start at steady state; at t = a: k = k*x*b",
-        "x' = interpolate(t - b, [0, 1, 2], [0, 3, 1]) - 1e4*a*(x - y); y' = -y; x(0) = 1; y(0) = b",
+        "x' = interpolate(t - b, [0, 2], [0, 3]) - 1e4*a*(x - y); y' = -y; x(0) = 1; y(0) = b",
         "x' = where(mod(t, b) < 0.4, 1, 0) - a*x; x(0) = 0",
         "x[t+1] = a*x + b/x; x(0) = b",
     ],

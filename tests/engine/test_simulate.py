@@ -139,3 +139,11 @@ def test_process_noise_has_its_variance_and_is_independent(processor, model_of):
     np.testing.assert_allclose(x.var(axis=0), [4, 5, 16 / 3], rtol=6 * np.sqrt(2 / count))
     assert np.abs((x * y).mean(axis=0)).max() < 6 * np.sqrt(6 / count)
     assert np.mean(y**4) == pytest.approx(3, abs=6 * np.sqrt(96 / y.size))
+
+
+def test_an_expression_is_never_worked_out_from_changed_arrays(model_of):
+    k = np.array([1.0, 2.0])
+    run = ht.simulate(model_of(f"{DECAY}; twice = 2*x"), [1], {"k": k})
+    k[0] = 5
+    with pytest.raises(ht.InputError, match="have changed"):
+        run["twice"]

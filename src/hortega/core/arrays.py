@@ -1,7 +1,6 @@
 """Array types, and checks of the numbers that callers pass."""
 
 import secrets
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,7 @@ def as_floats(value: Any, name: str) -> Floats:
 
 def as_count(value: Any, name: str, least: int = 1, most: int | None = None) -> int:
     """`value` as a whole number within limits, or an error that names it."""
-    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    whole = isinstance(value, int | np.integer) or (isinstance(value, float) and value.is_integer())
     if not whole or value < least or (most is not None and value > most):
         limits = f"of at least {least:,}" if most is None else f"from {least:,} to {most:,}"
         raise InputError(f"{name} must be a whole number {limits}, not {value!r:.60}.")

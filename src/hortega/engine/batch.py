@@ -2,7 +2,7 @@
 
 import math
 
-from hortega.engine.codegen.code import WORD, Slot
+from hortega.engine.codegen.code import WORD, Code, Slot
 from hortega.engine.codegen.lanes import REAL, TRUTH, WHOLE, Lanes
 from hortega.engine.frame import Frame
 
@@ -11,20 +11,19 @@ class Job:
     """The first words of the workspace, where the caller describes its arrays by address.
 
     Attributes:
+        budget: How many steps to take before returning, so that the caller can be interrupted.
         sample: The next sample to begin, up to `count`.
-        columns: For each input that varies: its offset in the workspace, address and stride.
-        times: Rows of `row_length` ascending times, each row followed by a NaN.
+        times: `rows` of `row_length` ascending times, each row followed by a NaN.
         values: The outputs, as (output, sample, time), with `plane` bytes for each output.
         statuses: One byte for each sample.
-        budget: How many steps to take before returning, so that the caller can be interrupted.
+        columns: For each input that varies: its offset in the workspace, address and stride.
     """
 
-    def __init__(self, cells: list[Slot]) -> None:
-        self.sample, self.count, self.columns, self.column_count = cells[:4]
-        self.times, self.rows, self.row_length = cells[4:7]
-        self.values, self.plane, self.statuses, self.budget = cells[7:]
-
-    LENGTH = 11
+    def __init__(self, code: Code, inputs: int) -> None:
+        self.budget, self.sample, self.count = code.cell(), code.cell(), code.cell()
+        self.times, self.rows, self.row_length = code.cell(), code.cell(), code.cell()
+        self.values, self.plane, self.statuses = code.cell(), code.cell(), code.cell()
+        self.column_count, *self.columns = (code.cell() for _ in range(1 + 3 * inputs))
 
 
 class Batch:
@@ -52,8 +51,8 @@ class Batch:
                 frame.next_time.lane(lane).set(code.read(clock))
                 frame.end.lane(lane).set(code.read(clock + (length - 1) * WORD))
         for column in code.range(0, job.column_count.get()):
-            entry = job.columns.get() + column * (3 * WORD)
-            offset, address, stride = (code.read(entry + i * WORD, WHOLE) for i in range(3))
+            entry = column * 3 + job.columns[0].offset
+            offset, address, stride = (Slot(code, entry + i, WHOLE, False).get() for i in range(3))
             for lane in code.each(self.fresh.get()):
                 value = code.read(address + self._sample.lane(lane).get() * stride)
                 Slot(code, offset, REAL).lane(lane).set(value)

@@ -20,8 +20,6 @@ class Controller:
         """A `wary` controller feels its way, so that no step spans a whole swing of a switch."""
         self.wary = wary
         code, self.frame, self.order = frame.code, frame, order
-        # The caller sets these: the absolute tolerances, and DEPTH * rtol or else zero.
-        self.given_atol, self.following = code.slots(frame.size), code.slot()
         self.greatest_factor, self.rejections_at_zero = code.slot(), code.slot()
         self._rejected, self._again = code.slot(TRUTH), code.slot(TRUTH)
         self._leaving_zero, self._largest = code.slot(TRUTH), code.slot()
@@ -32,14 +30,14 @@ class Controller:
         self.greatest_factor.set(GREATEST_FACTOR, only=fresh)
         self.rejections_at_zero.set(0.0, only=fresh)
         for i in frame.states():
-            frame.atol.slot(i).set(self.given_atol[i] + TINY, only=fresh)
+            frame.atol.slot(i).set(frame.given_atol[i] + TINY, only=fresh)
         self.follow()
 
     def follow(self) -> None:
         """Let the tolerances grow with the states."""
         frame = self.frame
         for i in frame.states():
-            frame.atol[i] = at_least(frame.atol[i], self.following.get() * abs(frame.y[i]))
+            frame.atol[i] = at_least(frame.atol[i], frame.depth.get() * abs(frame.y[i]))
 
     def adapt(self, error: Lanes, accepted: Lanes) -> None:
         """Set the next step size from the squared error. A NaN counts as a huge one."""
@@ -68,7 +66,7 @@ class Controller:
         span = at_most(frame.end.get() - frame.start.get(), 1e6 * elapsed)
         for i, gross in enumerate(gross_rates(frame)):
             noise = EPSILON * gross
-            only_noise = frame.atol[i] < 1e3 * noise * elapsed * self.following.get()
+            only_noise = frame.atol[i] < 1e3 * noise * elapsed * frame.depth.get()
             lanes = self._again.get() & only_noise & (abs(frame.f[i]) < 1e3 * noise)
             frame.atol.slot(i).set(at_least(frame.atol[i], noise * span), only=lanes)
 

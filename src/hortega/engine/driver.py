@@ -28,7 +28,7 @@ class Driver:
 
     def __init__(self, code: Code, system: System, method: Callable[[Frame], Stepper]) -> None:
         self.code, self.system = code, system
-        self.job = Job([code.cell() for _ in range(Job.LENGTH)])
+        self.job = Job(code, len(system.inputs))
         self.frame = frame = Frame(code, system)
         self.stepper = method(frame)
         self.batch = Batch(frame, self.job)
@@ -36,14 +36,12 @@ class Driver:
         watched = any(not switch.timed for switch in system.switches)
         self.controller = Controller(frame, self.stepper.order, wary=watched)
         self.crossings = Crossings(frame, self.stepper) if watched else None
-        self.steps, self.max_steps, self.accepted = code.slot(), code.slot(), code.slot(TRUTH)
+        self.steps, self.accepted = code.slot(), code.slot(TRUTH)
         self._run()
 
     def _run(self) -> None:
         code, frame, job, wasted = self.code, self.frame, self.job, self.code.cell()
-        with code.loop() as proceed:
-            proceed(job.budget.get() > 0)
-            job.budget.set(job.budget.get() - 1)
+        for _ in code.range(0, job.budget.get()):
             idle = (~frame.running.get()).flags().intrinsic("ctpop")
             wasted.set(wasted.get() + idle)
             worthwhile = (wasted.get() > WASTED_STEPS * code.width) & (
@@ -125,7 +123,7 @@ class Driver:
         self._record_along_step()
         self._advance()
         frame.stop(frame.t.get() >= frame.end.get(), Status.SOLVED)
-        frame.stop(self.steps.get() >= self.max_steps.get(), Status.TOO_MANY_STEPS)
+        frame.stop(self.steps.get() >= frame.max_steps.get(), Status.TOO_MANY_STEPS)
 
     def _due(self) -> Lanes:
         """An output at the very end of a step waits for the next, to come after any event."""

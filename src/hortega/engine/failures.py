@@ -4,18 +4,19 @@ import numpy as np
 
 from hortega.core.arrays import Floats
 from hortega.engine.frame import Status
-from hortega.engine.kernel import Accuracy, Kernel
+from hortega.engine.kernel import Kernel
+from hortega.engine.task import Accuracy
 
 MOST_STATES_SHOWN = 6
 
 
 def describe(status: Status, kernel: Kernel, space: Floats, accuracy: Accuracy) -> str:
     """Explain the failure of the sample in the workspace's first lane."""
-    frame = kernel.driver.frame
+    frame = kernel.frame
     names = [s.name.replace("`tangent`", "the derivative of ") for s in frame.system.states]
     time = kernel.view(space, frame.t)[0, 0]
     y, f, y_new, atol = (
-        kernel.view(space, row)[: frame.size, 0]
+        kernel.view(space, row)[0, : frame.size]
         for row in (frame.y, frame.f, frame.y_new, frame.atol)
     )
     with np.errstate(all="ignore"):

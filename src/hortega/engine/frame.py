@@ -45,8 +45,12 @@ class Frame:
         self.size = len(system.states)
         self.compact = self.size <= MOST_UNROLLED_STATES
         self.next_time = code.slot()
-        self.inputs = code.slots(len(system.inputs))
-        self.start, self.end, self.rtol = code.slot(), code.slot(), code.slot()
+        # What the caller fills in. `depth` is zero unless the tolerances follow the states.
+        self.given = code.slots(4 + self.size + len(system.inputs))
+        self.start, self.rtol, self.max_steps, self.depth = map(self.given.slot, range(4))
+        self.given_atol = Slots(code, self.given.slot(4).offset, self.size)
+        inputs = map(self.given.slot, range(4 + self.size, self.given.count))
+        self.end = code.slot()
         self.t, self.t_new, self.dt, self.h, self.limit = (code.slot() for _ in range(5))
         self.y, self.y_new, self.f, self.f_new, self.atol = (
             code.slots(self.size) for _ in range(5)
@@ -55,7 +59,7 @@ class Frame:
         self.running, self.status = code.slot(TRUTH), code.slot()
 
         self.variables: dict[Symbol, Slot] = {START: self.start, END: self.end}
-        self.variables |= {s: self.inputs.slot(i) for i, s in enumerate(system.inputs.values())}
+        self.variables |= zip(system.inputs.values(), inputs, strict=True)
         self.variables |= {s: self.atol.slot(i) for i, s in enumerate(system.tolerances)}
         self.variables |= {s: self.y.slot(i) for i, s in enumerate(system.states)}
         for name in (*system.starts, *(switch.symbol for switch in system.switches)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,10 +13,11 @@ from numpy.typing import ArrayLike
 from sympy import Expr
 
 from hortega.core.arrays import Booleans, Floats, as_floats, choose_seed
-from hortega.core.errors import InputError, SimulationError, require_known, suggest, warn
+from hortega.core.errors import InputError, SimulationError, quietly, require_known, suggest, warn
 from hortega.core.results import Result
 from hortega.core.workers import Workers
-from hortega.engine.solver import Solver, Values
+from hortega.engine.solver import Solver
+from hortega.engine.task import Values
 from hortega.model.functions import symbol
 from hortega.model.model import Model
 
@@ -51,20 +52,28 @@ class Run(Result):
     initial: Values
 
     def __getitem__(self, name: str) -> xr.DataArray:
-        import xarray as xr
-
         if name in self.variables:
             values = self.values[self.variables.index(name)]
         else:
             require_known(name, (*self.variables, *self.model.expressions), "output")
             values = self._rerun(name)
-        dims, values = (("sample", "time"), values) if self.batch else (("time",), values[0])
-        return xr.DataArray(values, coords={"time": self.times}, dims=dims, name=name)
+        values = values if self.batch else values[0]
+        array = _labelled(self.times.tobytes(), values.shape).copy(deep=False, data=values)
+        array.name = name
+        return array
 
     def _rerun(self, name: str) -> Floats:
         """A named expression is computed only when asked for, so that batches stay light."""
-        options = {**self.settings, "condition": None, "outputs": [name], "seed": self.seed}
-        run = simulate(self.model, self.times, self.parameters, self.initial, **options)
+        options = {**self.settings, "condition": None, "outputs": [name, *self.variables]}
+        with quietly():
+            run = simulate(
+                self.model, self.times, self.parameters, self.initial, seed=self.seed, **options
+            )
+        if not np.allclose(run.values[1:], self.values, rtol=1e-9, atol=0, equal_nan=True):
+            raise InputError(
+                f"The arrays behind this run have changed, so '{name}' can no longer be worked "
+                "out for it. Name it in the outputs of simulate."
+            )
         return np.asarray(run.values[0])
 
     def to_xarray(self) -> xr.Dataset:
@@ -143,7 +152,7 @@ def simulate(
     model, warnings = in_condition(model, condition, parameters or ())
     given = _finite(parameters, "parameter"), _finite(initial, "start of")
     asked = as_floats(times, "times").flatten()
-    order = None if (asked[1:] >= asked[:-1]).all() else np.argsort(asked)
+    order = np.argsort(asked) if np.count_nonzero(asked[1:] < asked[:-1]) else None
     names, expressions = choose_outputs(model, outputs)
     seed = choose_seed(seed) if model.process_noise else None
     solver = Solver(model, expressions, rtol=rtol, atol=atol, max_steps=max_steps)
@@ -152,7 +161,7 @@ def simulate(
 
     values, failed = solution.values, solution.failed
     batch = any(value.ndim for part in given for value in part.values())
-    if failed.any():
+    if np.count_nonzero(failed):
         cause = solution.explain(first := int(failed.argmax()))
         if not batch:
             raise SimulationError(cause)
@@ -207,6 +216,15 @@ def to_dataset(
     return xr.Dataset(
         variables, coords={dims[1]: times} | ({dims[0]: list(along[1])} if along[1] else {})
     )
+
+
+@lru_cache(maxsize=8)
+def _labelled(times: bytes, shape: tuple[int, ...]) -> xr.DataArray:
+    """A template to copy, because building an index takes longer than a solve."""
+    import xarray as xr
+
+    dims = ("sample", "time")[-len(shape) :]
+    return xr.DataArray(np.broadcast_to(0.0, shape), {"time": np.frombuffer(times)}, dims)
 
 
 def _unused(name: str, taken: Collection[str]) -> str:

@@ -31,6 +31,7 @@ START, END = internal("start"), internal("end")
 
 # A rise or fall in time is sharp if this many of its time constants fit in the run.
 SHARP = 60
+SLIVER = S(1e-12)
 
 
 class Segment(Function):
@@ -123,14 +124,24 @@ class SwitchFinder:
         if isinstance(node, Less | LessEqual | Floor | Segment):
             return self._held(node)
         if isinstance(node, Equal):
-            a, b = node.args
-            return And(self._held(LessEqual(a, b)), self._held(LessEqual(b, a)))
+            return self._equal(*node.args, timed=self._is_linear_in_time(node))
         if depends != Depends.ON_STATE:
             return self._shape_in_time(node)
         if node.is_Pow and not (node.exp.is_Number and float(node.exp).is_integer()):
             # A state that rounding takes just below zero must not turn its root into NaN.
             return sympy.Pow(self._not_below_zero(node.base), node.exp, evaluate=False)
         return node
+
+    def _is_linear_in_time(self, comparison: Expr) -> bool:
+        return max(map(self._depends, comparison.args)) == Depends.LINEARLY_ON_TIME
+
+    def _equal(self, a: Expr, b: Expr, *, timed: bool) -> Expr:
+        """A moving state is hardly ever exactly on a value, so it gets a sliver to be found in."""
+        if timed:
+            return And(self._held(LessEqual(a, b)), self._held(LessEqual(b, a)))
+        widths = (self._tolerances.get(side, product(SLIVER, Absolute(side))) for side in (a, b))
+        width = total(*widths)
+        return And(*(self._held(LessEqual(x, total(y, width))) for x, y in ((a, b), (b, a))))
 
     def _not_below_zero(self, base: Expr) -> Expr:
         if base in self._tolerances:
@@ -140,8 +151,7 @@ class SwitchFinder:
 
     def _held(self, node: Expr, *, landmark: bool = False) -> Symbol:
         if node not in self.switches:
-            linear = max(map(self._depends, node.args)) == Depends.LINEARLY_ON_TIME
-            timed = linear and isinstance(node, Less | LessEqual)
+            timed = isinstance(node, Less | LessEqual) and self._is_linear_in_time(node)
             self.switches[node] = Switch(
                 internal(f"held{len(self.switches)}"), node, timed, landmark
             )
