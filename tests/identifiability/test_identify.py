@@ -121,3 +121,16 @@ def test_the_noise_that_was_assumed_is_not_listed():
     result = identify("x' = -k*x\nx(0) = c\nk = 1\nc = 5", posterior=True)
     assert result.table["identifiable"].to_dict() == {"k": True, "c": True}
     assert (result.table["contraction"] > 0.9).all()
+
+
+def test_a_parameter_whose_best_value_is_zero_still_has_its_upper_limit():
+    data = DATA.assign(x=-0.1 + NOISE - NOISE.mean())
+    row = identify("x' = 0\nx(0) = c\nc = 1\nobserve x ~ normal(x, 0.2)", data).table.loc["c"]
+    assert row["structural"]
+    assert "down to zero" in row["reason"]
+    assert row["upper"] == pytest.approx(np.sqrt(0.1**2 + 1.96**2 * 0.2**2 / 12) - 0.1, rel=0.01)
+
+
+def test_a_tiny_nominal_value_is_not_taken_for_a_parameter_without_effect():
+    result = identify("x' = -k*x - d*x^2\nk = 0.5\nd = 1e-12" + KNOWN, profiles=False)
+    assert result.table["structural"].all()

@@ -82,7 +82,8 @@ def test_the_true_frequency_is_found_far_from_the_nominal_one():
 
 
 def test_an_estimate_on_a_bound_is_marked():
-    best = optimise(DECAY + "k ~ uniform(1, 3)\nc ~ lognormal(5, 1)")
+    with pytest.warns(ht.HortegaWarning, match="k fits best at the lower end"):
+        best = optimise(DECAY + "k ~ uniform(1, 3)\nc ~ lognormal(5, 1)")
     assert best.values["k"] == pytest.approx(1)
     assert best.table["at_bound"].to_dict() == {"c": "", "k": "lower", "sigma": ""}
 

@@ -156,9 +156,12 @@ def test_failed_draws_stay_in_the_forecast_and_are_warned_of():
     text = "x' = k*x^2\nx(0) = 1\nk ~ uniform(0.1, 1)\nobserve x ~ normal(x, 1000)"
     fit = calibrate(text, time=[0.1], x=[1.0])
     with pytest.warns(ht.HortegaWarning, match="could not be solved.*without bound"):
-        forecast = ht.forecast(fit, [2.0], seed=1)
+        forecast = ht.forecast(fit, [0.5, 0.9, 1.25, 2.0], seed=1)
     assert forecast.failed.mean() == pytest.approx(0.5 / 0.9, abs=0.04)
-    assert forecast.draws["x"].isnull().sum() == forecast.table["failed"].item() > 0
+    assert forecast.draws["x"].isnull().sum() == forecast.table["failed"].sum()
+    # A draw that fails late still counts at the times that it reaches.
+    np.testing.assert_allclose(forecast.table["failed"] / 4000, [0, 0, 2 / 9, 5 / 9], atol=0.04)
+    assert forecast.table["median"][0] == pytest.approx(1 / (1 - 0.55 * 0.5), abs=0.03)
     assert forecast.warnings
     with pytest.raises(ht.SimulationError, match="any draw"):
         ht.forecast(fit, [20.0])

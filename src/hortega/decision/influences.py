@@ -67,7 +67,7 @@ class Influence(Result):
         elif len(table) == len(self.table):
             parts.append("No single part moves the fit by as much as its own uncertainty.")
         if unknown := len(self.table) - len(table):
-            parts.append(f"The influence of {unknown} parts could not be measured.")
+            parts.append(f"For {unknown} of {len(self.table)} parts it could not be measured.")
         return " ".join(parts)
 
     def plot(self) -> Figure:
@@ -232,13 +232,14 @@ def _without(fit: Fit, probe: _Probe, seed: int, rows: Booleans) -> Floats | Non
 
 
 def _groups(fit: Fit) -> dict[tuple[str, str], Booleans]:
-    """The rows at each time and in each group."""
+    """The rows in each group, and at each time that has several."""
     table, found = fit.data.table, {}
     for column in ("time", *fit.data.labels):
         codes, names = pd.factorize(table[column], sort=column == "time")
         if 1 < len(names) <= (MOST_TIMES if column == "time" else min(len(table) - 1, 1000)):
-            for code, name in enumerate(names):
-                found[column, f"{name:g}" if column == "time" else str(name)] = codes == code
+            for code in np.flatnonzero(np.bincount(codes) > (column == "time")):
+                name = f"{names[code]:g}" if column == "time" else str(names[code])
+                found[column, name] = codes == code
     return found
 
 

@@ -282,6 +282,8 @@ def _open_side(surface: Surface, branch: Branch) -> str:
         return f"it fits {way} to its bound of {last:.4g}"
     if branch.end == "unsolvable":
         return f"it fits {way} to {last:.4g}, past which the model cannot be evaluated"
+    if branch.end == "unfinished":
+        return f"it fits {way} to {last:.4g}, which is as far as it could be followed"
     if branch.direction < 0 and surface.logged[branch.column]:
         return "it fits down to zero"
     return f"it fits {way} to {last:.3g} and beyond"

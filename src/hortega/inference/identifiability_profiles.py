@@ -14,7 +14,7 @@ from hortega.inference.surface import Surface
 STRIDE = 0.25  # of the height of the confidence limit
 CLOSE, BEYOND = 0.03, 1.15
 FARTHEST = 6 * np.log(10)
-MOST_STEPS = 40
+MOST_STEPS = 60
 TOLERANCE = 1e-4
 
 
@@ -26,7 +26,7 @@ class Branch:
         points: The best point for each value tried, from the optimum outwards.
         rises: How far the cost is above the optimum's at each.
         limit: Where the profile crosses the threshold, along the axis. NaN if it never does.
-        end: Why it stopped short: "bound", "flat", "unsolvable", or "" if it did not.
+        end: Why it stopped short: "bound", "flat", "unsolvable", "unfinished", or "" if it did not.
         held_by: The columns whose bounds, not the data, made it cross.
     """
 
@@ -36,7 +36,7 @@ class Branch:
     points: list[Floats]
     rises: list[float] = field(default_factory=lambda: [0.0])
     limit: float = np.nan
-    end: str = "flat"
+    end: str = "unfinished"
     held_by: tuple[int, ...] = ()
     retries: int = 0
 
@@ -75,15 +75,16 @@ class Branch:
         self.retries = 0
         if surface.logged[column]:
             self.step = min(self.step, 3.0)
-        if point[column] == surface.bounds[int(self.direction > 0), column]:
-            stated = surface.stated[int(self.direction > 0), column]
-            self.end = "bound" if self.end and stated else self.end
-            return False
+        side = int(self.direction > 0)
+        at_end = point[column] == surface.bounds[side, column]
         if not self.end:
             # One more point shows the curve past the limit.
-            return height < BEYOND * goal and self.rises[-2] < threshold
-        distance = abs(point[column] - self.points[0][column])
-        return distance < (FARTHEST if surface.logged[column] else 1e4)
+            return height < BEYOND * goal and self.rises[-2] < threshold and not at_end
+        # Far means far past both the best fit and the middle of the prior.
+        distance = self.direction * point[column] - max(self.direction * self.points[0][column], 0)
+        if at_end or distance > (FARTHEST if surface.logged[column] else 1e4):
+            self.end = "bound" if at_end and surface.stated[side, column] else "flat"
+        return self.end == "unfinished"
 
 
 def trace_profiles(

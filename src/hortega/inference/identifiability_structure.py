@@ -16,8 +16,10 @@ from hortega.core.errors import AnalysisError
 from hortega.inference.surface import Surface
 
 RTOL, STEP = 1e-11, 1e-4
-MOST_POINTS = 24
+MOST_POINTS = 8  # about each centre
 JITTER = 0.25
+EXACT = 1e-5  # how little a combination must change for it to be called constant
+HIGHEST_POWER = 8
 NEGLIGIBLE = 1e-3  # of a unit vector's components
 
 
@@ -87,10 +89,11 @@ class Structure:
 
 
 def find_structure(surface: Surface, best: Floats, rng: np.random.Generator) -> Structure:
-    """The structure at generic points near the best fit and near the nominal values."""
+    """The structure at generic points near the nominal values, the best fit and the priors."""
     surface, shared = surface.solved(RTOL), surface.shared
-    centres = np.vstack([surface.to_points(surface.space.nominal[None]), best])
-    points = np.resize(centres, (2 * min(shared + 3, MOST_POINTS), surface.size))
+    centres = np.vstack([surface.to_points(surface.space.nominal[None]), best, 0 * best])
+    centres = np.vstack([centres, *(_awakened(surface, centre) for centre in centres)])
+    points = np.resize(centres, (len(centres) * min(shared + 2, MOST_POINTS), surface.size))
     points[:, shared:] = 0.0
     low, high = surface.bounds[:, :shared]
     reach = np.minimum(JITTER * _sizes(surface, points), (high - low) / 8)
@@ -102,29 +105,59 @@ def find_structure(surface: Surface, best: Floats, rng: np.random.Generator) -> 
     for point in points:
         if (slopes := _sensitivities(surface, point)) is None:
             continue
-        matrix, error = slopes
-        felt |= np.linalg.norm(matrix, axis=0) > error
-        found.append((point, np.linalg.qr(matrix, mode="r"), error))
-        if len(_null_space(found[-1][1][:, ~spreads], error)) == 0:
+        matrix, errors = slopes
+        felt |= np.linalg.norm(matrix, axis=0) > 1
+        found.append((point, matrix, errors))
+        if len(_null_space(matrix[:, ~spreads], 1.0)) == 0:
             # Full rank at one point is full rank almost everywhere.
             return Structure(~felt, np.zeros(shared, dtype=bool), 0, ())
     if not found:
         raise AnalysisError("The model cannot be solved accurately near its best fit.")
 
     columns = np.flatnonzero(felt & ~spreads)
-    spaces = [_null_space(matrix[:, columns], error) for _, matrix, error in found]
+    spaces = [_null_space(matrix[:, columns], 1.0) for _, matrix, _ in found]
     freedom = min(map(len, spaces))
-    generic = [index for index, space in enumerate(spaces) if len(space) == freedom]
-    nulls = np.array([spaces[index] for index in generic])
-    involved = np.median(np.linalg.norm(nulls, axis=1), axis=0) > NEGLIGIBLE
+    generic = [(*x, space) for x, space in zip(found, spaces, strict=True) if len(space) == freedom]
+    # A parameter takes part if holding it removes one of the null directions.
+    involved = np.array(
+        [
+            [len(_null_space(matrix[:, columns[columns != c]], 1.0)) < freedom for c in columns]
+            for _, matrix, _, _ in generic
+        ]
+    )
+    involved = involved.mean(axis=0) >= 0.5
     tangled = np.isin(np.arange(shared), columns[involved])
-    if not freedom:
-        return Structure(~felt, tangled, 0, ())
-    points = np.array([found[index][0] for index in generic])
+    if tangled.sum() <= freedom:
+        # Each of these is a null direction by itself: its effect is too faint to measure.
+        return Structure(~felt | tangled, np.zeros(shared, dtype=bool), 0, ())
+    points = np.array([point for point, *_ in generic])
     values = surface.to_values(points)[:, :shared]
     strides = _sizes(surface, points) * np.where(surface.logged, values, surface.unit)
-    moves = nulls[:, :, involved] * strides[:, None, tangled]
-    return Structure(~felt, tangled, freedom, _combinations(moves, values[:, tangled], tangled))
+    moves = np.array([space[:, involved] / errors[tangled] for _, _, errors, space in generic])
+    moves *= strides[:, None, tangled]
+    # A null direction is as exact as the weakest other direction is strong.
+    gaps = [np.linalg.svd(x[:, columns])[1][len(columns) - freedom - 1] for _, x, _, _ in generic]
+    trust = np.minimum(np.array(gaps) / min(max(gaps), 1 / EXACT), 1.0)
+    return Structure(
+        ~felt, tangled, freedom, _combinations(moves, trust, values[:, tangled], tangled)
+    )
+
+
+def _awakened(surface: Surface, centre: Floats) -> Floats:
+    """The point with each parameter that is too small or large to matter moved to where it does."""
+    shifts = np.array([1, -1, 3, -3, 6, -6, 9, -9, 12, -12, 16, -16, 20, -20, 25, -25])
+    moves = shifts[None, :, None] * np.eye(surface.shared, surface.size)[:, None]
+    points = np.clip(centre + moves, *surface.bounds)
+    values = surface.to_values(np.vstack([centre, *points]))
+    predicted = surface.solved(1e-7, 20_000).problem.predict(values)
+    size = np.abs(predicted[0]) + 1e-3 * np.abs(predicted[0]).max() + 1e-300
+    with np.errstate(all="ignore"):
+        felt = (np.abs(predicted[1:] - predicted[0]) / size).max(axis=1) > 0.01
+    felt, shared = felt.reshape(surface.shared, -1), np.arange(surface.shared)
+    asleep = shared[felt.any(axis=1) & ~felt[:, :2].any(axis=1)]
+    moved = centre.copy()
+    moved[asleep] = points[asleep, felt[asleep].argmax(axis=1), asleep]
+    return moved
 
 
 def _sizes(surface: Surface, points: Floats) -> Floats:
@@ -133,8 +166,8 @@ def _sizes(surface: Surface, points: Floats) -> Floats:
     return np.where(surface.logged, 1.0, np.where(size > 0, size.clip(1e-3, 1.0), 1.0))
 
 
-def _sensitivities(surface: Surface, point: Floats) -> tuple[Floats, float] | None:
-    """Relative slopes (argument of a row, parameter), and a bound on their error."""
+def _sensitivities(surface: Surface, point: Floats) -> tuple[Floats, Floats] | None:
+    """The triangular factor of the slopes, in units of each parameter's error, and those errors."""
     moves = np.eye(surface.shared, surface.size) * STEP * _sizes(surface, point[None]).T
     points = point + np.concatenate([moves, -moves, 2 * moves, -2 * moves])
     with np.errstate(all="ignore"):
@@ -153,8 +186,8 @@ def _sensitivities(surface: Surface, point: Floats) -> tuple[Floats, float] | No
     if not np.isfinite(near + far).all():
         return None
     # Two step sizes disagree by about the error of either, and their blend is better than both.
-    error = 10 * np.linalg.norm(near - far) + 1e3 * RTOL * np.sqrt(len(near))
-    return (4 * near - far) / 3, float(error)
+    errors = 10 * np.linalg.norm(near - far, axis=0) + 1e3 * RTOL * np.sqrt(len(near))
+    return np.linalg.qr((4 * near - far) / (3 * errors), mode="r"), errors
 
 
 def _null_space(matrix: Floats, error: float) -> Floats:
@@ -165,23 +198,32 @@ def _null_space(matrix: Floats, error: float) -> Floats:
     return np.asarray(directions[np.sum(strengths > error) :])
 
 
-def _combinations(moves: Floats, values: Floats, tangled: Booleans) -> tuple[Combination, ...]:
+def _combinations(
+    moves: Floats, trust: Floats, values: Floats, tangled: Booleans
+) -> tuple[Combination, ...]:
     """The products and sums that none of the moves (point, direction, parameter) changes."""
     columns, found = np.flatnonzero(tangled), []
     gradients = np.empty((0, len(columns)))
     typical = np.median(np.abs(values), axis=0)
     for product, units in ((True, values[:, None]), (False, typical)):
-        stacked = (moves / units).reshape(-1, len(columns))
-        stacked /= np.linalg.norm(stacked, axis=1, keepdims=True)
-        basis = _null_space(stacked, NEGLIGIBLE)
-        if len(columns) - len(basis) >= len(stacked):
+        stacked = np.vstack(
+            [np.linalg.qr(part.T)[0].T for part in moves / units] * trust[:, None, None]
+        )
+        basis = _null_space(stacked, EXACT)
+        if len(columns) - len(basis) >= np.sum(trust > 100 * EXACT) * moves.shape[1]:
             continue  # with so few points, something would stay constant by chance
         for row in _simplest(basis):
             wider = np.vstack([gradients, row if product else row * values[0] / typical])
             if np.count_nonzero(row) < 2 or np.linalg.matrix_rank(wider, rtol=1e-6) < len(wider):
                 continue
-            gradients, weights = wider, row if product else row / typical
+            weights = row if product else row / typical
             weights = weights / np.abs(weights[weights != 0]).min()
+            sixths = 6 * np.abs(weights)
+            if product and (
+                sixths.max() > 6 * HIGHEST_POWER or np.abs(sixths - np.rint(sixths)).max() > 0.01
+            ):
+                continue  # no model has such powers, so this is an accident of the numbers
+            gradients = wider
             weights *= np.sign(np.sign(weights).sum() or weights[weights != 0][0])
             rounded = {
                 int(c): float(f"{w:.3g}") for c, w in zip(columns, weights, strict=True) if w

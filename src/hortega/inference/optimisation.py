@@ -45,7 +45,7 @@ class Optimum(Result):
         scores: What each start reached of the objective, best first.
         finished: Whether each of those came to rest.
         ends: Where each of those ended, (start, parameter).
-        bounded: "lower" or "upper" for each parameter that fits as well at that end of its range.
+        bounded: "lower", "upper" or "either", for each that fits as well at an end of its range.
     """
 
     problem: Problem
@@ -158,6 +158,10 @@ def optimise(
     if apart.any():
         listed = ", ".join(names[index] for index in np.flatnonzero(apart))
         notes.append(f"Other values of {listed} fit as well as these. Use identify to see why.")
+    bounded = _bounded(surface, best)
+    for name, side in bounded.items():
+        if side != "either" and not surface.of_noise[names.index(name)]:
+            notes.append(f"{name} fits best at the {side} end of the range that its prior allows.")
     return Optimum(
         problem=problem,
         values=dict(zip(names, ends[0].tolist(), strict=True)),
@@ -165,7 +169,7 @@ def optimise(
         scores=-minima.costs,
         finished=minima.converged,
         ends=ends,
-        bounded=_bounded(surface, best),
+        bounded=bounded,
         seed=seed,
         settings={"objective": objective, "starts": len(ends)},
         warnings=warn(*notes),

@@ -296,7 +296,7 @@ def failure_notes(failed: Booleans, level: float) -> list[str]:
         return []
     note = (
         f"{failed.sum():,} of {len(failed):,} draws ({percent(failed.mean())}) could not be solved "
-        "at every time. They hold NaN, and the summaries describe the others."
+        "at every time. There they hold NaN, and the summaries describe the others."
     )
     if failed.mean() > (1 - level) / 2:
         note += (

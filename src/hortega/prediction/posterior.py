@@ -132,9 +132,33 @@ def solve_arguments(
         else:
             known[expression] = None
     if outputs := [expression for expression, value in known.items() if value is None]:
-        solution = Solver(model, outputs).solve(times, parameters, workers=workers)
-        known.update(zip(outputs, solution.values, strict=True))
+        values = _as_far_as_possible(Solver(model, outputs), times, parameters, workers)
+        known.update(zip(outputs, values, strict=True))
     return {name: {key: known[x] for key, x in part.items()} for name, part in wanted.items()}
+
+
+def _as_far_as_possible(
+    solver: Solver, times: Floats, parameters: dict[str, Floats], workers: Workers
+) -> Floats:
+    """Outputs (output, sample, time), in which a draw that fails late keeps its earlier values.
+
+    Without them the early bands would lack just the draws that grow fastest.
+    """
+    solution = solver.solve(times, parameters, workers=workers)
+    values, rows, places = solution.values, np.flatnonzero(solution.failed), np.arange(len(times))
+    reached, missed = np.full(len(rows), -1), np.full(len(rows), len(times) - 1)
+    while parameters and (going := missed - reached > 1).any():
+        rows, reached, missed = rows[going], reached[going], missed[going]
+        last = (reached + missed)[:, None] // 2
+        own = {name: x[rows] for name, x in parameters.items()}
+        again = solver.solve(times[np.minimum(places, last)], own, workers=workers)
+        solved = ~again.failed
+        values[:, rows[solved]] = np.where(places <= last, again.values, np.nan)[:, solved]
+        reached, missed = (
+            np.where(solved, last[:, 0], reached),
+            np.where(solved, missed, last[:, 0]),
+        )
+    return values
 
 
 def _needs(model: Model, name: str, kind: str) -> dict[str, Expr]:
