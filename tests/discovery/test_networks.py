@@ -118,6 +118,13 @@ def test_a_fold_learns_everything_again():
     assert list(ranked.table.index) == ["learned", "rigid"]
 
 
+def test_a_regression_on_proxy_values_starts_from_the_data_and_is_not_scored():
+    network = ht.dbn(ht.ensemble_sindy(ht.proxy_data(SPARSE, seed=1), 1, discrete=True), SPARSE)
+    assert network.moments([0])["mean"].item() == 1
+    with pytest.raises(ht.InputError, match="cannot be repeated"):
+        network.refit(network.data, 1)
+
+
 def test_each_condition_keeps_its_start_and_an_intervention_acts():
     runs = [100 * 0.9 ** np.arange(8), 10 * 0.9 ** np.arange(8)]
     network = ht.dbn(ht.sindy(runs, 1, times=1, names="x", discrete=True))

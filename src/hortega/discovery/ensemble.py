@@ -15,6 +15,7 @@ from hortega.core.errors import InputError, require_known
 from hortega.core.progress import progress
 from hortega.core.results import Result
 from hortega.core.workers import Workers, spread
+from hortega.data.observations import Observations
 from hortega.discovery.assembly import equation_lines
 from hortega.discovery.regression import Regression
 from hortega.discovery.sparse import Equations, sindy
@@ -48,6 +49,11 @@ class Ensemble(Result):
     def model(self) -> Model:
         """The consensus, as an ordinary model."""
         return self.consensus.model
+
+    @property
+    def data(self) -> Observations:
+        """The values that were regressed."""
+        return self.consensus.data
 
     @property
     def frequencies(self) -> Floats:

@@ -80,8 +80,11 @@ class Learned:
         return Transitions(model, dict(zip(model.parameters, values.T, strict=True)))
 
 
-def from_regression(found: Equations | Ensemble) -> Learned:
-    """A regression in discrete time, with its unexplained scatter as the process noise."""
+def from_regression(found: Equations | Ensemble, data: Observations | None = None) -> Learned:
+    """A regression in discrete time, with its unexplained scatter as the process noise.
+
+    It starts from the first of `data`, if they hold every variable: proxy values start at random.
+    """
     equations = found.consensus if isinstance(found, Ensemble) else found
     if not equations.discrete:
         raise InputError("A network needs equations in discrete time: pass discrete=True.")
@@ -92,13 +95,16 @@ def from_regression(found: Equations | Ensemble) -> Learned:
     errors = (equations.residuals**2).sum(axis=0)
     errors *= errors > regression.negligible
     sds = _scatter(errors, len(regression.columns), equations.coefficients)
+    start_time, starts, late = equations.start_time, equations.starts, list[str]()
+    if data is not None and data.variables == equations.library.variables:
+        start_time, starts, late = first_values(split_series(data, (), 1)[0])
     return Learned(
         library=equations.library,
         coefficients=coefficients,
         sds=np.tile(sds, (len(coefficients), 1)),
-        start_time=equations.start_time,
-        starts=equations.starts,
-        notes=found.warnings,
+        start_time=start_time,
+        starts=starts,
+        notes=found.warnings + warn(*late),
     )
 
 

@@ -18,7 +18,7 @@ from hortega.data.observations import Observations
 from hortega.data.reading import read_data
 from hortega.discovery.assembly import equation_lines, split_terms, with_numbers
 from hortega.discovery.ensemble import Ensemble, ensemble_sindy
-from hortega.discovery.learning import from_data, from_regression
+from hortega.discovery.learning import Learned, from_data, from_regression
 from hortega.discovery.library import Library
 from hortega.discovery.series import omitted
 from hortega.discovery.sparse import Equations, sindy
@@ -184,6 +184,11 @@ class Network(Result):
         source, settings = self.source, self.settings
         if isinstance(source, Observations):
             return dbn(data, seed=seed, **settings)
+        if not isinstance(source, Model) and source.data is not self.data:
+            raise InputError(
+                "This network's terms were chosen on other values than its data, so the choice "
+                "cannot be repeated on a part of them. Let dbn make the proxy values: dbn(data)."
+            )
         selection = (source if isinstance(source, Model) else source.model).selection
         if selection is None:
             return dbn(source, data, seed=seed, **settings)
@@ -191,7 +196,8 @@ class Network(Result):
             again: Equations | Ensemble = sindy(data, **selection["settings"])
         else:
             again = ensemble_sindy(data, seed=seed, **selection["settings"])
-        return dbn(again.model if isinstance(source, Model) else again, data, seed=seed, **settings)
+        given = (again.model, data) if isinstance(source, Model) else (again, None)
+        return dbn(*given, seed=seed, **settings)
 
     def log_predictive(self, data: Observations) -> Floats:
         """The log density of each measured value, taken alone."""
@@ -227,52 +233,47 @@ def dbn(
     """
     require_known(variance, VARIANCES, "variance")
     seed = choose_seed(seed)
-    rng = np.random.default_rng(seed)
     observations = None if data is None else read_data(data)
-    modelled = isinstance(source, Model | Equations | Ensemble)
-    if modelled and learning:
-        raise InputError(
-            f"{', '.join(learning)}: only a network that is learned from data has this."
-        )
-    if not modelled and data is not None:
-        raise InputError("With data as the second argument, the first must be a discrete model.")
-    learned, notes = None, ()
-    if isinstance(source, Model):
-        transitions = Transitions(_checked(source))
-    else:
-        if modelled:
-            learned = from_regression(source)
-            regressed = source.consensus if isinstance(source, Ensemble) else source
-            observations = observations or regressed.data
-        else:
-            for option in learning:
-                require_known(option, from_data.__kwdefaults__ or (), "option of dbn")
-            source = observations = read_data(source)
-            learned = from_data(observations, seed, **learning)
-        transitions, notes = learned.transitions(), learned.notes
+    learned: Learned | None = None
+    if not isinstance(source, Model | Equations | Ensemble):
+        if data is not None:
+            raise InputError(
+                "With data as the second argument, the first must be a discrete model."
+            )
+        for option in learning:
+            require_known(option, from_data.__kwdefaults__ or (), "option of dbn")
+        source = observations = read_data(source)
+        learned = from_data(observations, seed, **learning)
+    elif learning:
+        raise InputError(f"{min(learning)}= is for a network that is learned from data.")
+    elif not isinstance(source, Model):
+        learned = from_regression(source, observations)
+        observations = observations or source.data
+    transitions = learned.transitions() if learned else Transitions(_checked(source))
+    notes, rng = learned.notes if learned else (), np.random.default_rng(seed)
     if observations is not None:
         if variance == "error":
             kept = observations.subset(~omitted(observations, learning.get("omit_times", ())))
             transitions = transitions.with_errors(kept, rng)
-        elif learned is None and not transitions.model.process_noise:
+        elif not learned and not transitions.model.process_noise:
             transitions = transitions.with_process_noise(observations, rng)
         transitions = transitions.with_measurement_noise(observations, rng)
     elif variance == "error":
         raise InputError("variance='error' needs the data, to measure the errors against.")
     elif not transitions.model.process_noise:
         notes = warn("The model has no process noise, and no data were given to estimate it from.")
-    if learned is None:
-        model, typical = transitions.model, 0
-        library, weights = split_terms(model)
+    if learned:
+        library, coefficients, typical = learned.library, learned.coefficients, learned.typical
+        model = learned.model(coefficients[typical], learned.sds[typical])
     else:
-        library, typical = learned.library, learned.typical
-        model = learned.model(learned.coefficients[typical], learned.sds[typical])
+        library, weights = split_terms(model := transitions.model)
+        coefficients, typical = weights[None], 0
     return Network(
         model=model,
         library=library,
-        coefficients=weights[None] if learned is None else learned.coefficients,
+        coefficients=coefficients,
         typical=typical,
-        by_subset=None if learned is None else learned.by_subset,
+        by_subset=learned.by_subset if learned else None,
         transitions=transitions,
         data=observations,
         source=source,

@@ -80,14 +80,14 @@ class Regression:
         return np.linalg.qr(self._scaled)
 
     @cached_property
-    def _independence(self) -> Floats:
-        """For each equation, what a row is worth, given how like its neighbour's its error is."""
-        terms = self.columns.shape[1]
+    def _effective_rows(self) -> Floats:
+        """For each equation, what the rows are worth, given how alike neighbours' errors are."""
+        rows, terms = self.columns.shape
         basis, triangle = self._factors
         errors = basis[:, terms:] @ triangle[terms:, terms:]
         likeness = (errors[1:] * errors[:-1]).sum(axis=0) / ((errors**2).sum(axis=0) + 1e-300)
-        worth: Floats = np.minimum((1 - likeness) / (1 + likeness), 1.0)
-        return worth
+        worth: Floats = rows * (1 - likeness) / (1 + likeness)
+        return worth.clip(min(rows, LEAST_EFFECTIVE), rows)
 
     def _fit(self, factors: Floats, offered: Booleans, rows: Integers) -> Floats:
         (variants, terms), equations = offered.shape, self.targets.shape[1]
@@ -112,7 +112,7 @@ class Regression:
                 errors=(triangle[:, terms:, terms:] ** 2).sum(axis=1).ravel(),
                 floor=np.tile(floor, variants),
                 rows=np.repeat(rows, equations),
-                worth=np.tile(self._independence, variants),
+                effective=np.tile(self._effective_rows, variants),
             )
         return (scaled * units).reshape(variants, equations, terms)
 
@@ -146,19 +146,18 @@ def _drop_small(fits: _Fits, limits: Floats) -> Floats:
 
 
 def _drop_unsupported(
-    fits: _Fits, errors: Floats, floor: Floats, rows: Integers, worth: Floats
+    fits: _Fits, errors: Floats, floor: Floats, rows: Integers, effective: Floats
 ) -> Floats:
     """Drop the least needed term until none is left, and keep the best fit met on the way.
 
     The score is the extended BIC of Chen and Chen (2008), on the effective number of rows.
     """
     terms = fits.active.shape[1]
-    effective = np.maximum(rows * worth, np.minimum(rows, LEAST_EFFECTIVE))
     price = np.log(effective) + 2 * np.log(terms)
     best, chosen = np.full(len(errors), np.inf), np.zeros(fits.active.shape)
     while True:
         found, kept = fits.coefficients(), fits.active.sum(axis=1)
-        # A fit with as many terms as rows is perfect whatever the truth, and is never chosen.
+        # A fit with a term for each distinct row is perfect whatever the truth, so never chosen.
         penalty = price * kept * rows / np.maximum(rows - kept, 1e-9)
         score = effective * np.log(np.maximum(errors, floor)) + penalty
         better = score < best

@@ -250,6 +250,4 @@ def _with_variance(problem: Problem, variance: Any) -> Problem:
     if not names:
         raise InputError("variance= has no effect: every variable has an observe line already.")
     lines = "\n".join(f"observe {name} ~ normal({name}, {scale})" for name in names)
-    settled = Problem(model.with_lines(lines), problem.data, rtol=problem.rtol)
-    settled.notes = tuple(dict.fromkeys(problem.notes + settled.notes))
-    return settled
+    return Problem(model.with_lines(lines), problem.given, rtol=problem.rtol)
