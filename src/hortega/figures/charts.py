@@ -96,7 +96,6 @@ def draw_heat_map(
     figure, (axes,) = style.canvas(height=height)
     shades = "RdBu_r" if diverging else "Blues"
     image = axes.imshow(cells, shades, aspect="auto", interpolation="none", vmin=low, vmax=high)
-    image.set_interpolation_stage("data")
     _name_rows(axes, rows)
     axes.set_xticks(range(0, len(columns), step), names)
     axes.tick_params("x", rotation=90 * upright)

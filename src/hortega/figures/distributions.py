@@ -81,7 +81,6 @@ def draw_pairs(draws: Mapping[str, ArrayLike], *, title: str = "") -> style.Canv
         origin="lower",
         aspect="auto",
         interpolation="none",
-        interpolation_stage="data",
     )
     lines = np.arange(1, count + 1)
     axes.hlines(lines, 0, count + 1 - lines, color="#cccccc", lw=0.8, clip_on=False)

@@ -11,7 +11,7 @@ import math
 import textwrap
 import threading
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import matplotlib
@@ -93,7 +93,7 @@ class Canvas(Figure):
         if not self._arranged:
             self._arranged = True
             self._arrange()
-            for text in _texts(self):
+            for text in self.findobj(Text):
                 text.set_parse_math(False)
                 text.set_usetex(False)
         super().draw(renderer)
@@ -214,17 +214,6 @@ def export(figure: Figure, kind: Literal["svg", "png"]) -> bytes:
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure.savefig(stream, format=kind, dpi=DOTS_PER_INCH, **options)
     return stream.getvalue()
-
-
-def _texts(artist: Artist) -> Iterator[Text]:
-    """All text, as `findobj` gives it but without making minor ticks, which is slow."""
-    if isinstance(artist, Text):
-        yield artist
-    elif isinstance(artist, Axis):
-        yield from (artist.label, *(tick.label1 for tick in artist.get_major_ticks()))
-    else:
-        for child in artist.get_children():
-            yield from _texts(child)
 
 
 def _reach(axis: Axis) -> float:

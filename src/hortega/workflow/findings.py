@@ -27,7 +27,7 @@ def findings(record: Record) -> dict[str, list[str]]:
     topics = {
         "What the data show": describe_data(record.inputs.data),
         "What is forecast, and how surely": _forecasts(record),
-        "What these data cannot tell": _limits(record),
+        "What these data can and cannot tell": _limits(record),
         "What to measure next": _plan(record),
     }
     said = {title: list(sentences) for title, sentences in topics.items()}
@@ -97,7 +97,7 @@ def describe_forecast(forecasts: list[Forecast], data: Observations) -> Iterator
         typical, single = (table.loc[name] for table in last)
         yield (
             f"At {moment(end, data)}, {'the typical ' * grouped}{name}"
-            f"{f' under {condition}' if len(data.conditions) > 1 else ''} is forecast at "
+            f"{under(condition, data)} is forecast at "
             f"{_amount(typical['median'], data.units.get(name))} (95% interval {_span(typical)}). "
             f"The interval for {new} is {_span(single)}."
         )
@@ -111,6 +111,11 @@ def moment(time: float, data: Observations) -> str:
     return f"{_CLOCKS[unit]} {text}" if unit in _CLOCKS else f"{text} {unit}"
 
 
+def under(condition: str | None, data: Observations) -> str:
+    """Words that name the condition, where there is a choice."""
+    return f" under '{condition}'" if len(data.conditions) > 1 else ""
+
+
 def listed(names: Iterable[str], most: int = 8) -> str:
     """Names as "a, b and c"."""
     words = list(names)
@@ -122,7 +127,7 @@ def listed(names: Iterable[str], most: int = 8) -> str:
 def _course(data: Observations, key: Any, rows: pd.DataFrame) -> str:
     by_time = rows.groupby("time")["value"]
     means, counts = by_time.mean(), by_time.size()
-    subject = f"{'The mean of ' * bool(counts.max() > 1)}{' under '.join(key)}"
+    subject = f"{'The mean of ' * bool(counts.max() > 1)}{key[0]}{under(key[-1], data)}"
 
     def point(time: Any, unit: str | None = None) -> str:
         lone = " (a single value)" * bool(counts[time] == 1 < counts.median())
@@ -177,7 +182,7 @@ def _forecasts(record: Record) -> Iterator[str]:
         ]
         yield (
             f'The scenario "{scenario.treated.request.intervention}" changes {listed(changes)} '
-            f"at {moment(rows['time'].iloc[0], data)}."
+            f"at {moment(rows['time'].iloc[0], data)}{under(scenario.treated.request.condition, data)}."
         )
     if record.validation is not None and lead.name in record.validation.index:
         inside = record.validation.loc[[lead.name], "inside"]
@@ -217,7 +222,7 @@ def _plan(record: Record) -> Iterator[str]:
     best, condition = design.table.iloc[0], design.settings.get("condition")
     yield (
         f"To {design.aim}, the most informative single measurement is {best['variable']} at "
-        f"{moment(best['time'], data)}{f' under {condition}' if len(data.conditions) > 1 else ''}."
+        f"{moment(best['time'], data)}{under(condition, data)}."
     )
     plan = zip(design.plan["animals"], design.plan["time"], strict=True)
     steps = listed([f"{count} at {moment(time, data)}" for count, time in plan], most=12)

@@ -17,14 +17,13 @@ from hortega.model.printer import event_text
 from hortega.report.page import number_text
 from hortega.report.parts import Code, Equations, Items, Part, Picture, Section, Table, Text, Tone
 from hortega.workflow import findings
-from hortega.workflow.steps import Outcome, Record, at_medians
+from hortega.workflow.steps import MOST_DRAWN, Outcome, Record, at_medians
 from hortega.workflow.tables import forecast_table
 from hortega.workflow.timing import round_step
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_FORECAST_FIGURES = 4
 MOST_TYPESET = 40  # equations
 DIGEST_TIMES = 5
 _LONG_NUMBER = re.compile(r"\d+\.\d{6,}(e[+-]?\d+)?")
@@ -88,20 +87,21 @@ class Sections:
                 "the same parameter draws, so the difference is better known than either."
             )
             picture = self._picture(scenario.plot, f"scenario-{number}", caption, scenario.headline)
-            yield Section(f"Scenario: {scenario.treated.request.intervention}", picture)
+            condition = findings.under(scenario.treated.request.condition, self.data)
+            yield Section(f"Scenario{condition}: {scenario.treated.request.intervention}", picture)
 
     def _bands(self, outcome: Outcome) -> Iterator[Part]:
         from hortega.prediction.plotting import plot_forecast
 
         kept_back = self.record.inputs.validation
-        for condition, forecasts in list(outcome.forecasts.items())[:MOST_FORECAST_FIGURES]:
+        for condition, forecasts in list(outcome.forecasts.items())[:MOST_DRAWN]:
             shown = kept_back
             if kept_back is not None and condition is not None and kept_back.conditions:
                 own = (kept_back.table["condition"] == condition).to_numpy()
                 shown = kept_back.subset(own) if own.any() else None
             caption = (
                 f"The forecast of the model '{outcome.name}'"
-                f"{f' under {condition}' if condition else ''}"
+                f"{findings.under(condition, self.data)}"
                 ". The dark band holds the curve itself with 95% probability, and the light band "
                 "a value yet to be measured."
             )
@@ -112,7 +112,7 @@ class Sections:
                 " ".join(findings.describe_forecast(forecasts, self.data)),
                 outcome,
             )
-        if len(outcome.forecasts) > MOST_FORECAST_FIGURES:
+        if len(outcome.forecasts) > MOST_DRAWN:
             yield "The forecasts under the other conditions are in forecast.csv."
 
     def _digest(self, outcome: Outcome) -> pd.DataFrame:

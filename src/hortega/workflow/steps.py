@@ -33,6 +33,7 @@ from hortega.workflow.timing import round_times
 
 DISCOVERED, STACKED = "discovered", "stacked"
 MOST_CONDITIONS = 24
+MOST_DRAWN = 4  # conditions with a figure of their own, and with scenarios
 MOST_VARIABLES = 6  # up to which unmeasured states are forecast, and peaks are sought
 MOST_PROFILED = 20  # parameters
 CANDIDATE_TIMES = 50
@@ -213,8 +214,11 @@ def _look_ahead(record: Record, ranked: list[Outcome], budget: int, common: dict
         with record.step(f'Forecasting the scenario "{text}"'):
             fits = (one.fit for one in ranked if one.fit and applies(text, one.fit.original))
             if fit := next(fits, None):
-                options = {"condition": condition, "variables": fit.data.variables, **common}
-                record.scenarios.append(scenario(fit, curve.times, text, **options))
+                options = {"variables": fit.data.variables, **common}
+                record.scenarios += [
+                    scenario(fit, curve.times, text, condition=name, **options)
+                    for name in list(lead.forecasts)[:MOST_DRAWN]
+                ]
     if inputs.validation is not None:
         with record.step("Predicting the values kept back"):
             record.validation = _validate(record, inputs.validation.table, common)

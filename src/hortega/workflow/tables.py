@@ -49,12 +49,15 @@ def tables(record: Record) -> dict[str, pd.DataFrame]:
         return None if other else getattr(outcome.source, "table", None)
 
     quantities = [q.table for q in (*record.peaks.values(), *record.overtaking.values())]
-    scenarios = {str(s.treated.request.intervention): s.table for s in record.scenarios}
+    scenarios = {
+        (one.treated.request.intervention, one.treated.request.condition or ""): one.table
+        for one in record.scenarios
+    }
     comparison, influence, design = record.comparison, record.influence, record.design
     found = {
         "forecast": by_model(forecast_table),
         "quantities": pd.concat(quantities) if quantities else None,
-        "scenarios": _stack(scenarios, "scenario"),
+        "scenarios": _stack(scenarios, "scenario", "condition"),
         "kept-back-forecast": record.validation,
         "parameters": by_model(lambda one: one.fit and one.fit.table),
         "coefficients": by_model(network),
@@ -85,6 +88,6 @@ def forecast_table(outcome: Outcome) -> pd.DataFrame | None:
     return parts[None] if None in parts else _stack(parts, "condition")
 
 
-def _stack(parts: Mapping[Any, Any], name: str) -> pd.DataFrame | None:
+def _stack(parts: Mapping[Any, Any], *names: str) -> pd.DataFrame | None:
     present = {key: part for key, part in parts.items() if part is not None and len(part)}
-    return pd.concat(present, names=[name]) if present else None
+    return pd.concat(present, names=list(names)) if present else None
