@@ -85,22 +85,24 @@ def _with_groups(target: Target, pooled: State, crew: Crew) -> Floats:
         free[: target.outer] + 0.1 * rng.random((target.outer, count)), np.ones(count), 1
     )
     for _ in range(12):
-        target, before = _refit(target, state, None, crew)
+        target, before = _refit(target, state, crew)
         kernel = Kernel(target, mixture, before.points[: target.outer], DIFFERENCE_ODDS)
         state = crew.stir(kernel, before, 8)[0]
-        if not _drifts(before, state, target.outer, 2.5):
+        if not _drifts(before, state, target.outer, 0.6):
             break
     free = space.to_free(state.values.T).T
-    free[spreads] += 0.1 * rng.standard_normal((len(spreads), count))
+    free[spreads] += 0.25 * rng.standard_normal((len(spreads), count))
     shared = space.shared_values(free[: space.shared])[0]
     return np.concatenate([shared, state.values[space.shared :]])
 
 
-def _refit(target: Target, state: State, trail: State | None, crew: Crew) -> tuple[Target, State]:
+def _refit(
+    target: Target, state: State, crew: Crew, trail: State | None = None, effective: float = 0
+) -> tuple[Target, State]:
     """Better coordinates for a population, and the population in them, without stragglers."""
-    if target.groups:
+    if isinstance(target, Grouped):
         state = _without_stragglers(state, crew.generator())
-        target = target.refitted(state, trail, crew.tally)
+        target = target.refitted(state, crew.tally, trail, effective)
         state = target.evaluate(target.locate(state.values), crew.tally)
     return target, state[np.resize(np.flatnonzero(state.log_density() > -np.inf), len(state))]
 
@@ -114,7 +116,7 @@ def _adapt(
     sweeps = (10 if target.groups else 3) << attempt
     best, allowance, drifting = 0.0, crew.spent + 0.15, bool(target.groups and not attempt)
     while True:
-        target, state = _refit(target, state, None if trail is start else trail, crew)
+        target, state = _refit(target, state, crew, None if trail is start else trail, effective)
         archive = trail.points[: target.outer]
         mixture = fit_mixture(archive, np.ones(len(trail)), effective, heavy=attempt > 0)
         # Steps within the mixture cannot go far beyond where the population has been.
@@ -132,11 +134,12 @@ def _adapt(
         sweeps = min(math.ceil(sweeps * (1.1 if drifting else 1.6)), 128 << attempt)
 
 
-def _drifts(before: State, after: State, outer: int, errors: float = 3.5) -> bool:
-    """Whether the population's density or position has moved by more than chance would."""
+def _drifts(before: State, after: State, outer: int, least: float = 0.3) -> bool:
+    """Whether the population's density or position has moved by `least` sds, and not by chance."""
     old, new = (np.vstack([state.log_density(), state.points[:outer]]) for state in (before, after))
-    error = np.sqrt((old.var(axis=1) + new.var(axis=1)) / len(after))
-    return bool((np.abs(new.mean(axis=1) - old.mean(axis=1)) > errors * error + 1e-9).any())
+    sd = np.sqrt((old.var(axis=1) + new.var(axis=1)) / 2)
+    limit = max(least, 3.3 * math.sqrt(2 / len(after)))
+    return bool((np.abs(new.mean(axis=1) - old.mean(axis=1)) > limit * sd + 1e-9).any())
 
 
 def _without_stragglers(state: State, rng: np.random.Generator) -> State:
@@ -159,17 +162,17 @@ def _plan(kernel: Kernel, record: Record, ess: int, attempt: int) -> Plan:
     # Effective draws a second. Rare acceptance also means uneven weights, hence the square.
     by_leaps = acceptance**2 / cost
     by_sweeps = 0.5 * record.stride / (kernel.calls * (cost + overhead / 32))
-    if by_leaps > by_sweeps and acceptance > 0.08 and attempt < 2:
+    leaping = by_leaps > by_sweeps and acceptance > 0.08
+    if leaping and not attempt:
         team, teams = 4, int(np.clip(ess / (16 * ESS_PER_CHAIN), 2, MOST_JOBS))
-        leaps = int(np.clip(8 * kernel.calls * overhead / (team * cost), 4, 512))
-        if attempt:  # leaps got stuck, and sweeps free them
-            team, teams, leaps = 8, teams // 2, max(2, leaps // 32)
-        thin = max(1, round(0.5 / acceptance))
+        leaps = int(np.clip(6 * kernel.calls * overhead / (team * cost), 4, 512))
+        thin = max(1, round(0.7 / acceptance))
     else:
-        team = 16 * int(np.clip(overhead / (32 * cost), 1, 4))
+        # Leaps can stick where the proposal is thin. Sweeps free them, and get half of the time.
+        team = 16 * int(np.clip(min(overhead / (32 * cost), ess / (16 * ESS_PER_CHAIN)), 1, 4))
         teams = int(np.clip(ess / (team * ESS_PER_CHAIN), 1, MOST_JOBS))
-        leaps = int(min(overhead / (team * cost), 16)) if acceptance > 0.02 else 0
-        thin = max(leaps + 1, min(64, round(0.3 / (record.stride + 1e-9))))
+        leaps = int(min(kernel.calls * overhead / (team * cost), 32)) if acceptance > 0.04 else 0
+        thin = leaps + 1 if leaps else int(np.clip(0.3 / (record.stride + 1e-9), 1, 64))
     cycle = (kernel.calls + bool(leaps)) * overhead + team * (leaps + kernel.calls) * cost
     return Plan(teams, team, leaps, thin, teams * cycle / (leaps + 1))
 

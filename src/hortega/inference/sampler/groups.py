@@ -15,6 +15,7 @@ import numpy as np
 
 from hortega.core.arrays import Floats
 from hortega.inference.problem import Problem
+from hortega.inference.sampler.bends import Bends
 from hortega.inference.sampler.targets import State, Tally, Target
 
 STEP = 3e-4
@@ -46,15 +47,15 @@ class Grouped(Target):
         self._pull = np.zeros((depth, self.groups, 1))
         self._coupling = np.zeros((depth, self.groups, self.outer))
         self._stretch = np.zeros((self.groups, self.outer))
-        self._bends: list[tuple[Floats, Floats]] = []
+        self._bends: Bends | None = None
 
     def evaluate(self, points: Floats, tally: Tally) -> State:
         outer, shared = points[: self.outer], self.space.shared
         values, base = self.space.shared_values(outer[:shared])
         root, mean, spread = self._frame(outer, values)
-        residuals = points[self.outer :].reshape(mean.shape).copy()
-        for i, (bend, width) in reversed(list(enumerate(self._bends))):
-            residuals[i] = residuals[i] * width + (bend * _features(residuals, i)).sum(axis=0)
+        residuals, stretch = points[self.outer :].reshape(mean.shape), np.zeros(1)
+        if self._bends:
+            residuals, stretch = self._bends.raw(residuals, outer)
         deviations = mean + residuals
         for i in reversed(range(len(root))):
             deviations[i] -= sum(root[j][i] * deviations[j] for j in range(i + 1, len(root)))
@@ -64,7 +65,7 @@ class Grouped(Target):
         values = self.space.with_groups(values, free)
         pointwise, failed = self.problem.evaluate_rows(values.T)
         self.count(values, failed & (base > -np.inf), tally)
-        terms = self._by_group(pointwise)
+        terms = self._by_group(pointwise) + stretch
         for i, z in enumerate(standard):
             terms -= 0.5 * z * z + np.log(root[i][i] * spread[i])
         base -= 0.5 * (outer[shared:] ** 2).sum(axis=0)
@@ -77,16 +78,20 @@ class Grouped(Target):
         residuals = -mean
         for i in range(depth):
             residuals[i] += sum(root[j][i] * deviations[j] for j in range(i, depth))
-        for i, (bend, width) in enumerate(self._bends):
-            residuals[i] = (residuals[i] - (bend * _features(residuals, i)).sum(axis=0)) / width
+        if self._bends:
+            residuals = self._bends.standardised(residuals, free[self.others])
         return np.concatenate([free[self.others], *residuals])
 
-    def refitted(self, state: State, trail: State | None, tally: Tally) -> Grouped:
-        """Linearise about the population. A settled population's trail also corrects the shape."""
+    def refitted(
+        self, state: State, tally: Tally, trail: State | None, effective: float
+    ) -> Grouped:
+        """Linearise about the population, and correct by a trail of `effective` draws, if any."""
         fitted = self._linearised(state, tally)
         if trail is not None:
-            residuals = fitted.locate(trail.values)[self.outer :].reshape(*self.inner.shape, -1)
-            fitted._bends = [_fit_bend(residuals, i) for i in range(len(residuals))]
+            outer, raw = np.split(fitted.locate(trail.values), [self.outer])
+            fitted._bends = Bends(
+                raw.reshape(*self.inner.shape, -1), outer, fitted._coupling, effective
+            )
         return fitted
 
     def _linearised(self, state: State, tally: Tally) -> Grouped:
@@ -114,7 +119,7 @@ class Grouped(Target):
         importance = (shift[:, self.outer :] ** 2).sum(axis=1, keepdims=True) + 1e-100
         stretches = self._by_group(stretch[:, : self.outer] * importance)
         fitted = copy(self)
-        fitted._bends = []
+        fitted._bends = None
         fitted._origin = outer.mean(axis=1, keepdims=True)
         fitted._centre = axes.mean(axis=2, keepdims=True)
         fitted._stretch = (stretches / self._by_group(importance)).mean(axis=2)
@@ -151,20 +156,3 @@ class Grouped(Target):
                 row.append(entry / root[j][j] if j < i else np.sqrt(abs(entry) + spread[i] ** -2))
             mean[i] = (mean[i] - sum(row[j] * mean[j] for j in range(i))) / row[i]
         return root, mean, spread
-
-
-def _features(residuals: Floats, index: int) -> Floats:
-    """What the residual of one effect is regressed on: the later effects' and their squares."""
-    later = residuals[index + 1 :]
-    return np.concatenate([np.ones_like(residuals[:1]), later, later * later])
-
-
-def _fit_bend(residuals: Floats, index: int) -> tuple[Floats, Floats]:
-    """Each group's regression coefficients (feature, group, 1), and the sd that they leave."""
-    features, own = _features(residuals, index), residuals[index]
-    normal = np.einsum("agn,bgn->gab", features, features) + 0.02 * own.shape[1] * np.eye(
-        len(features)
-    )
-    bend = np.linalg.solve(normal, np.einsum("agn,gn->ga", features, own)[..., None]).swapaxes(0, 1)
-    left = own - (bend * features).sum(axis=0)
-    return np.nan_to_num(bend), np.nan_to_num(left.std(axis=1, keepdims=True), nan=1.0) + 0.01

@@ -103,10 +103,6 @@ class Target:
         """The points that have these values."""
         return self.problem.space.to_free(values.T).T
 
-    def refitted(self, state: State, trail: State | None, tally: Tally) -> Target:
-        """The same density, in coordinates that suit the population better."""
-        return self
-
     def count(self, values: Floats, failed: Booleans, tally: Tally) -> None:
         tally.solves += len(failed)
         tally.seconds += self.overhead + self.cost * len(failed)
