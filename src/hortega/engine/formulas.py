@@ -1,7 +1,8 @@
 """Any expressions, compiled and evaluated over arrays."""
 
+import math
 from collections.abc import Mapping, Sequence
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,19 +28,28 @@ class Formulas:
         self.inputs, self.outputs = tuple(inputs), tuple(outputs)
         self.definitions = tuple((k, v) for k, v in (definitions or {}).items() if k not in inputs)
 
+    def __getstate__(self) -> dict[str, object]:
+        """Another process compiles for its own processor."""
+        return {name: value for name, value in vars(self).items() if name != "_compiled"}
+
+    @cached_property
+    def _compiled(self) -> compiler.Program:
+        return _program(self.inputs, self.outputs, self.definitions, compiler.host())
+
     def __call__(self, *arrays: ArrayLike) -> Floats:
-        target = compiler.host()
-        program = _program(self.inputs, self.outputs, self.definitions, target)
-        given = np.broadcast_arrays(*arrays)
-        shape, count = (given[0].shape, given[0].size) if given else ((), 1)
-        padded = -(-count // target.register) * target.register
-        rows = np.zeros((len(self.inputs) + len(self.outputs), padded))
-        for row, array in zip(rows[: len(self.inputs)], given, strict=True):
-            row[:count] = array.ravel()
+        program, inputs = self._compiled, len(self.inputs)
+        shape = np.broadcast_shapes(*{np.shape(array) for array in arrays})
+        count = math.prod(shape)
+        blocks = -(-count // program.width)
+        rows = np.empty((inputs + len(self.outputs), blocks * program.width))
+        rows[:, count:] = 0
+        filled = rows[:, :count].reshape(len(rows), *shape)
+        for place, array in zip(range(inputs), arrays, strict=True):
+            filled[place] = array
         space, address = program.workspace()
-        space.view(np.int64)[:2] = compiler.address_of(rows), padded // target.register
+        space.view(np.int64)[:2] = compiler.address_of(rows), blocks
         program.call(address)
-        return rows[len(self.inputs) :, :count].reshape(len(self.outputs), *shape)
+        return filled[inputs:]
 
 
 @lru_cache(maxsize=256)

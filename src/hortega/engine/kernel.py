@@ -27,7 +27,6 @@ class Kernel:
         code = Code(target.register, _registers(system))
         self.frame = Driver(code, system, partial(stepper_for, method)).frame
         self.program = Program(code, target)
-        self.width = code.width
         usual_steps = 200 if method is Method.ROSENBROCK else 10
         self.least_for_a_thread = code.width * (1 + WORK_PER_THREAD // (usual_steps * code.words))
         self._offsets = {name: self.frame.variables[s].offset for name, s in system.inputs.items()}
@@ -36,7 +35,8 @@ class Kernel:
         """A variable of the workspace, as (lane, row)."""
         rows, first = variable.count if isinstance(variable, Slots) else 1, variable.offset
         assert isinstance(first, int)
-        return space[first : first + rows * self.width].reshape(rows, self.width).T
+        width = self.program.width
+        return space[first : first + rows * width].reshape(rows, width).T
 
     def run(self, task: Task, values: Floats, statuses: Statuses, samples: range) -> Floats:
         """Solve these samples into their places in the arrays. Returns the workspace."""

@@ -14,6 +14,7 @@ from sympy import Expr
 
 from hortega.core.arrays import Booleans, Floats, as_floats, choose_seed
 from hortega.core.errors import InputError, SimulationError, quietly, require_known, suggest, warn
+from hortega.core.names import unused_name
 from hortega.core.results import Result
 from hortega.core.workers import Workers
 from hortega.engine.solver import Solver
@@ -92,9 +93,9 @@ class Run(Result):
         """A column for each output, indexed by time, or by sample and time."""
         import pandas as pd
 
-        index: pd.Index = pd.Index(self.times, name=_unused("time", self.variables))
+        index: pd.Index = pd.Index(self.times, name=unused_name("time", self.variables))
         if self.batch:
-            samples = pd.RangeIndex(len(self.failed), name=_unused("sample", self.variables))
+            samples = pd.RangeIndex(len(self.failed), name=unused_name("sample", self.variables))
             index = pd.MultiIndex.from_product([samples, index])
         columns = self.values.reshape(len(self.variables), len(index)).T
         return pd.DataFrame(columns, index=index, columns=list(self.variables))
@@ -211,7 +212,7 @@ def to_dataset(
     """Arrays over time, or `along` another dimension with its labels and over time."""
     import xarray as xr
 
-    dims = _unused(along[0], arrays), _unused("time", arrays)
+    dims = unused_name(along[0], arrays), unused_name("time", arrays)
     variables = {name: (dims[-values.ndim :], values) for name, values in arrays.items()}
     return xr.Dataset(
         variables, coords={dims[1]: times} | ({dims[0]: list(along[1])} if along[1] else {})
@@ -225,10 +226,6 @@ def _labelled(times: bytes, shape: tuple[int, ...]) -> xr.DataArray:
 
     dims = ("sample", "time")[-len(shape) :]
     return xr.DataArray(np.broadcast_to(0.0, shape), {"time": np.frombuffer(times)}, dims)
-
-
-def _unused(name: str, taken: Collection[str]) -> str:
-    return _unused(f"{name}_", taken) if name in taken else name
 
 
 def _finite(values: Values | None, kind: str) -> dict[str, Floats]:

@@ -67,6 +67,11 @@ class Solver:
             settled = [symbol(name) for name in self._settled]
             self._settler = Solver(before, settled, rtol=rtol, atol=atol, max_steps=max_steps)
         self._structure = Structure.of(model, self.outputs)
+        self._kernels: dict[Method, Kernel] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        """Another process compiles for its own processor."""
+        return {**vars(self), "_kernels": {}}
 
     def solve(
         self,
@@ -142,7 +147,9 @@ class Solver:
         if method is None:
             settles = math.inf in task.times[:, -2].tolist()
             method = first_method(task.accuracy.rtol, discrete=self.model.discrete, settles=settles)
-        return kernel_for(self._structure, method, compiler.host())
+        if method not in self._kernels:
+            self._kernels[method] = kernel_for(self._structure, method, compiler.host())
+        return self._kernels[method]
 
     def _explain(self, task: Task, settled: Solution | None, sample: int) -> str:
         """Solve the sample again by itself, and read what its lane was left holding."""

@@ -63,7 +63,7 @@ class Program:
 
     def __init__(self, code: Code, target: Target) -> None:
         compiled = _cached_machine_code(code.finish(), target)
-        self.words = code.words
+        self.words, self.width = code.words, code.width
         with _compiling:
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(target))
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(compiled))
