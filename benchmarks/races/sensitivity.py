@@ -8,7 +8,8 @@ import hortega as ht
 from benchmarks import models, peers
 from benchmarks.measure import Row, seconds
 from hortega.engine.solver import Solver
-from hortega.sensitivity.responses import choose_outputs, choose_responses
+from hortega.model.functions import symbol
+from hortega.sensitivity.responses import choose_responses
 
 SAMPLES = 32_768
 
@@ -61,7 +62,11 @@ def _race(name: str, model: ht.Model, until: float) -> Iterator[Row]:
 def _heyoka_as_exact(model: ht.Model, until: float, rtol: float):
     """heyoka at the loosest tolerance at which it solves as exactly as our solver does."""
     responses = choose_responses(
-        model, choose_outputs(model, None), until=until, times=None, over_time=False
+        model,
+        {name: symbol(name) for name in model.states},
+        until=until,
+        times=None,
+        over_time=False,
     )
     extended, times, batch = responses.model, responses.times, models.scattered(model, 256)
     exact, ours = (

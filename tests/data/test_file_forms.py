@@ -59,7 +59,7 @@ FORMS = {
     "padded title": "Counts,,\n,,\n" + CLEAN,
     "instrument details": "Exported,2024-03-01\nTime,12:30\nMice,6\n\n" + CLEAN,
     "caption over columns": ",Cell counts,\n" + CLEAN,
-    "empty rows and columns": ",time,,M1,M2,\n,,,,,\n,0,,5,6,\n\n,0.25,,27.5,78,\n,7,,1300,319,\n,,",
+    "empty rows, columns": ",time,,M1,M2,\n,,,,,\n,0,,5,6,\n\n,0.25,,27.5,78,\n,7,,1300,319,\n,,",
     "pandas index": ",time,M1,M2\n0,0,5,6\n1,0.25,27.5,78\n2,7,1300,319\n",
     "pandas index, saved twice": "Unnamed: 0,time,M1,M2\n0,0,5,6\n1,0.25,27.5,78\n2,7,1300,319\n",
     "R write.csv": '"","time","M1","M2"\n"1",0,5,6\n"2",0.25,27.5,78\n"3",7,1300,319\n',
@@ -109,7 +109,10 @@ def test_each_form_gives_the_clean_table(form, read, rows):
     [
         *[(name, "days") for name in ("Time (days)", "TIME [d]", "dpi", "Day", " days ", "time_d")],
         *[(name, "days") for name in ("Days post infection", "time in days", "Time/d")],
-        *[(name, "hours") for name in ("Time (h)", "hours", "hpi", "time_hr", "Time（h）")],
+        *[
+            (name, "hours")
+            for name in ("Time (h)", "hours", "hpi", "time_hr", "Incubation time (h)", "Time（h）")
+        ],
         *[(name, None) for name in ("t", "Time point", "timepoint", "Time")],
     ],
 )
@@ -221,12 +224,13 @@ def test_a_pandas_summary_pairs_its_columns(rows):
 
 
 @pytest.mark.parametrize(("delimiter", "mark"), [",.", ";,", ";.", "\t.", " ."])
-def test_a_large_file_reads_as_its_parts_do(delimiter, mark, read):
+@pytest.mark.parametrize("foot", [[], ["", "Source: us"]])
+def test_a_large_file_reads_as_its_parts_do(delimiter, mark, foot, read):
     odd = {4000: "<0.5", 5000: "n.d.", 7000: "NA"}
     lines = [f"00{i % 7}|{i % 50}|{i / 7!r}|{odd.get(i, i)}|{i * 3}" for i in range(9000)]
 
     def table(some):
-        text = "\n".join(["Counts", "mouse|day|x|y|z", *some, "", "Source: us"])
+        text = "\n".join(["Counts", "mouse|day|x|y|z", *some, *foot])
         return read(text.replace("|", delimiter).replace(".", mark).replace("n,d,", "n.d.")).table
 
     whole = table(lines).reset_index(drop=True)

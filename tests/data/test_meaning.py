@@ -50,6 +50,7 @@ def test_a_standard_error_becomes_an_sd(text, read, rows):
         "day,M1,M1.1,M2,M2.1",
         "day,M1_1,M1_2,M2_1,M2_2",
         "day,M1 rep1,M1 rep2,M2 Rep 1,M2 Rep 2",
+        "day,M1-1,M1-2,M2-1,M2-2",
         "day,M1 #1,M1 #2,M2 (1),M2 (2)",
         "day,M1:Y1,M1:Y2,M2:Y1,M2:Y2",
         "day,M1,,M2,\n,1,2,1,2",
@@ -73,8 +74,21 @@ def test_a_column_for_each_mouse_gives_a_label(read, rows):
 
 @pytest.mark.parametrize(
     "names",
-    ["x_1,x_2,x_3", "M1,M2,M3", "S,I,N", "N,P,Z", "IL-1,IL-2,IL 6", "T,H,D", "log10(V),[S],n_cells"]
-    + ["Se,Sd,R", "y1,y2,y3", "high,low,max", "size (left),size (right),V", "d1,d2,h1"],
+    [
+        "x_1,x_2,x_3",
+        "M1,M2,M3",
+        "S,I,N",
+        "N,P,Z",
+        "IL-1,IL-2,IL 6",
+        "T,H,D",
+        "log10(V),[S],n_cells",
+        "Se,Sd,R",
+        "y1,y2,y3",
+        "high,low,max",
+        "size (left),size (right),V",
+        "d1,d2,h1",
+        "steps,reaction time,age",
+    ],
 )
 def test_names_that_only_look_special_are_variables(names, read):
     assert read(f"t,{names}\n0,1,2,3\n1,4,5,6\n").variables == tuple(names.split(","))
@@ -128,6 +142,13 @@ def test_conditions_are_never_pooled(text, read, rows):
 def test_two_factors_make_one_condition(read):
     data = read("day,genotype,treatment,A\n1,WT,drug,5\n1,KO,drug,6\n1,KO,none,7\n")
     assert data.conditions == ("WT_drug", "KO_drug", "KO_none")
+
+
+def test_means_and_sd_with_times_on_top(read, rows):
+    in_rows = "Day,1,3\nM1 mean,5,6\nM1 sd,1,2\n"
+    in_columns = "variable,Day 1 mean,Day 1 SD,Day 3 mean,Day 3 SD\nM1,5,1,6,2\n"
+    for text in (in_rows, in_columns):
+        assert rows(read(text), "sd") == [(1, "M1", 5, 1), (3, "M1", 6, 2)]
 
 
 def test_studies_with_times_on_top(read, rows):

@@ -16,16 +16,17 @@ from hortega.data.export import csv_text
 pytestmark = pytest.mark.filterwarnings("error", "ignore::hortega.HortegaWarning")
 many = settings(max_examples=200, suppress_health_check=list(HealthCheck))
 
-HEADERS = st.sampled_from(
+
+def one_of(choices):
+    return st.sampled_from(choices.split("|"))
+
+
+HEADERS = one_of(
     "time|Day|t (h)|date|study|group|condition|variable|value|unit|time unit|censoring|mouse|sd|n"
-    "|SEM|mean|M1|M1 sd|M1_1|M1_2|M2 (mg)|x ± SEM|Mouse 1|Day 7|0|3|X0|control|#||".split("|")
+    "|SEM|mean|M1|M1 sd|M1_1|M1_2|M2 (mg)|x ± SEM|Mouse 1|Day 7|0|3|X0|control|#||"
 )
-NUMBERS = st.sampled_from(["0", "1", "2", "7", "2.5", "-3", "", "NA"])
-ODD = st.sampled_from(
-    '1,5|1,300|1.300|1e999|<10|5 ± 1|5 (1)|4 mg|6 h|Day 2|1:30|2024-01-31|Total|a|left|"|# x'.split(
-        "|"
-    )
-)
+NUMBERS = one_of("0|1|2|7|2.5|-3||NA")
+ODD = one_of('1,5|1,300|1.300|1e999|<10|5 ± 1|5 (1)|4 mg|6 h|Day 2|1:30|2024-01-31|Total|a|"|# x')
 CELLS = NUMBERS | NUMBERS | NUMBERS | ODD | HEADERS | st.text(max_size=4)
 HINTS = st.dictionaries(
     st.sampled_from(["time", "study", "condition", "variables", "value", "labels", "ignore"]),

@@ -78,6 +78,11 @@ def test_only_parameters_that_act_are_varied():
     assert set(sobol(model, until=1, samples=500, seed=1).ranges) == {"k", "p"}
 
 
+def test_a_misspelt_condition_is_pointed_out():
+    with pytest.warns(HortegaWarning, match="Did you mean 'treated'"):
+        sobol(DECAY.with_lines("k[treated] = 2"), until=1, condition="treatd", samples=500)
+
+
 def test_process_noise_is_said_to_be_left_out():
     model = parse_model("x[t+1] ~ normal(w*x, s)\nx(0) = 1\nw = 0.5\ns = 1")
     with pytest.warns(HortegaWarning, match="Process noise is left out"):
@@ -106,7 +111,6 @@ def test_memory_does_not_grow_with_the_samples():
         ({"until": 1, "bounds": {"kk": (1, 2)}}, "Did you mean 'k'"),
         ({"until": 1, "outputs": "z"}, "z"),
         ({"until": 1, "priors": True}, "has a prior"),
-        ({"until": 1, "condition": "treated"}, "condition"),
         ({"until": 1, "estimator": "jensen"}, "Did you mean 'jansen'"),
         ({"until": 1, "samples": 3}, "samples"),
     ],

@@ -85,6 +85,8 @@ def assemble(
     long: LongTable, times: Floats, roles: Roles, wanted: Mapping[str, str]
 ) -> tuple[pd.DataFrame, dict[str, str]]:
     """The table and the variables' units. `wanted` chooses variables and gives their names."""
+    if not long.values.size:
+        raise DataError("The table has no values.")
     variable, units = _variables(long, roles)
     found: dict[str, Any] = {"time": times, "variable": variable, "value": long.values}
     if roles.study:
@@ -104,6 +106,8 @@ def assemble(
         names = [f"{one.heading.condition} {one.heading.replicate}".strip() for one in long.series]
         labels.append((subject, long.by_series(names)))
     for name, text in labels:
+        if text.names[text.codes[0]] == "" and (text.codes == text.codes[0]).all():
+            continue
         while name in found or name in COLUMNS:
             name += " label"
         found[name] = text

@@ -23,7 +23,7 @@ from hortega.data.export import unprotect
 from hortega.data.headings import Heading
 from hortega.data.times import SECONDS, Moment, common_unit, read_moment
 
-SAMPLED_CELLS = 300
+SAMPLED_CELLS = 200
 SHOWN_CELLS = 5
 
 Reading = TypeVar("Reading")
@@ -73,7 +73,7 @@ class Column:
     @cached_property
     def distinct(self) -> tuple[Integers, list[Cell]]:
         """Each row's place among the distinct cells, and those cells, cleaned."""
-        codes, found = pd.factorize(self.cells.array)
+        codes, found = pd.factorize(self.cells.values)
         cells = np.asarray(found, dtype=object).tolist()
         if not cell_forms.are_clean(cells):
             cells = [as_cell(cell) for cell in cells]
@@ -259,7 +259,11 @@ def as_cell(value: Any) -> Cell:
         return cell_forms.clean(value)
     if isinstance(value, float | np.floating):
         return "" if math.isnan(value) else float(value)
-    if isinstance(value, int | np.integer) and not isinstance(value, bool) and abs(value) < 2**53:
+    if (
+        isinstance(value, int | np.integer)
+        and not isinstance(value, bool)
+        and abs(int(value)) < 2**53
+    ):
         return float(value)
     if hasattr(value, "total_seconds") and value is not pd.NaT:
         return f"{value.total_seconds() / SECONDS['hours']!r} h"
@@ -288,4 +292,6 @@ def _convert(times: Floats, unit: str, target: str) -> Floats:
         return times
     if unit not in SECONDS or target not in SECONDS:
         raise DataError(f"Times in {unit} cannot be converted to {target}.")
+    if (np.abs(times) > 1e290).any():
+        raise DataError(f"Some times are too large to convert to {target}.")
     return times * SECONDS[unit] / SECONDS[target]

@@ -5,14 +5,12 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from hortega.core.errors import DataError
@@ -162,7 +160,8 @@ class _Body:
         places = [(place, cell) for row in rows for place, cell in enumerate(row)]
         words = {place for place, cell in places if not (is_number(cell) or cell in MISSING)}
         kept = (labels | words if certain else set(range(width))) & set(range(width))
-        variety = Counter(place for place, _ in set(places))
+        # Not as categories, which pandas reads as numbers if it can: 007 would become 7.
+        types: Any = dict.fromkeys(kept, object)
         content = io.BytesIO(text.encode(errors="replace"))
         content.seek(len(above.encode(errors="replace")))
         # One spare column, as pandas cuts short a row that is too long if it starts a chunk.
@@ -172,7 +171,7 @@ class _Body:
             sep=delimiter,
             header=None,
             names=columns,
-            dtype={p: "category" if variety[p] * 3 < len(rows) * 2 else object for p in kept},
+            dtype=types,
             na_values={place: [""] if place in kept else MISSING for place in columns},
             keep_default_na=False,
             decimal=mark or ".",
@@ -186,20 +185,14 @@ class _Body:
         if sum(map(len, chunks)) != self.lines - start or not chunks:
             return None
         cells = {place: _joined([chunk[place] for chunk in chunks]) for place in columns}
-        frame = pd.DataFrame(cells, pd.RangeIndex(start + 1, self.lines + 1), copy=False)
+        frame = pd.DataFrame(cells, copy=False).set_axis(pd.RangeIndex(start + 1, self.lines + 1))
         return None if self.gapless and frame[width - 1].isna().any() else frame
 
 
-def _joined(parts: list[pd.Series[Any]]) -> Any:
-    if not isinstance(parts[0].dtype, pd.CategoricalDtype):
-        # As objects, a chunk of True and False would pass for ones and zeros.
-        parts = [part.astype(str) if part.dtype == bool else part for part in parts]
-        return pd.concat(parts).array
-    names = [part.cat.categories.to_numpy(dtype=object) for part in parts]
-    places, distinct = pd.factorize(np.concatenate(names))
-    own = np.split(places, np.cumsum(list(map(len, names)))[:-1])
-    codes = [np.append(new, -1)[part.cat.codes] for new, part in zip(own, parts, strict=True)]
-    return pd.Categorical.from_codes(np.concatenate(codes), pd.Index(distinct, dtype=object))
+def _joined(parts: list[pd.Series[Any]]) -> pd.Series[Any]:
+    # A chunk of True and False would otherwise pass for ones and zeros.
+    parts = [part.astype(str) if part.dtype == bool else part for part in parts]
+    return pd.concat(parts, ignore_index=True)
 
 
 def _refuse_stray_quotes(rows: list[list[str]], delimiter: str, start: int) -> None:

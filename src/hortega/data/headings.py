@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 from hortega.data.export import unprotect
 from hortega.data.times import has_time_unit, time_unit
@@ -18,7 +19,7 @@ _TIME_RANKS = (
     r"|(study|elapsed|sampling|sample|post ?\w+) (time|days?|hours?|weeks?)",
     r"(years?|months?)( (post|after|since)\b.*)?|generations?|steps?|passages?|cycles?",
     r"dates?|date ?time|timestamp",
-    r"[thd]|mins?|secs?|wks?|div|age",
+    r"[thd]|mins?|secs?|wks?|div|age|.+ (time|days?|hours?|weeks?)",
 )
 _STATISTICS = {
     "mean": r"means?|avg|average",
@@ -77,12 +78,12 @@ class Heading:
     time: str = ""
     condition: str = ""
 
-    @property
+    @cached_property
     def key(self) -> str:
         """The whole name in a form that ignores case and punctuation."""
         return fold(self.whole)
 
-    @property
+    @cached_property
     def time_rank(self) -> int | None:
         """How surely the header names the time: 0 is surest, and None is not at all."""
         if self.whole == "T":  # More often T cells or temperature.
@@ -150,7 +151,7 @@ def _split_unit(text: str) -> tuple[str, str]:
         name, inside = found["name"], found["inside"].strip()
         if not found["gap"] and name.casefold() in _FUNCTIONS:
             break
-        kept = inside.isdigit() or _REPLICATE.fullmatch(inside)
+        kept = inside.isdecimal() or _REPLICATE.fullmatch(inside)
         if kept or _split_statistic(inside) in [("", kind) for kind in ("mean", "sd", "sem", "n")]:
             text = f"{name} {inside}{found['rest']}"
         elif unit:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 
 import numpy as np
+import pandas as pd
 
 from hortega.core.arrays import Booleans
 from hortega.core.errors import DataError
@@ -121,7 +122,7 @@ def without_notes(
 def _is_note(columns: list[Column], time: Column | None, row: int, *, spaced: bool) -> bool:
     """Whether a row at the foot of a table is a note or a total. If in doubt, it is data."""
     filled = [column for column in columns if column.present[row]]
-    cells = [column.cell(row) for column in filled]
+    cells = [column.cell(row) for column in filled] or [""]
     opening, numbers = as_text(cells[0]), sum(map(is_measurement, cells))
     prose = numbers * 2 < len(cells)
     if time is not None and not is_time(time.cell(row)):
@@ -165,6 +166,27 @@ def with_times_on_top(columns: list[Column]) -> list[Column]:
     return timed if sum(bool(column.heading.time) for column in timed) > 1 else columns
 
 
+def turned(columns: list[Column]) -> tuple[list[Column], Column] | None:
+    """A table with times on top and rows such as "M1 sd", as columns and their time column."""
+    names, timed = columns[0], columns[1:]
+    if names.heading.time or not all(c.heading.time and not c.heading.whole for c in timed):
+        return None
+    if not any(read_heading(as_text(cell)).statistic in ("sd", "sem") for cell in names.sample):
+        return None
+
+    def column(place: int, text: str, cells: list[Cell], row: int) -> Column:
+        return Column(place, read_heading(text), pd.Series(cells, [row] * len(cells), dtype=object))
+
+    rows = [
+        column(at + 1, as_text(names.cell(at)), [c.cell(at) for c in timed], row)
+        for at, row in enumerate(names.cells.index)
+    ]
+    corner = names.heading.text if names.heading.time_rank is not None else "time"
+    time = column(0, corner, [c.heading.time for c in timed], names.cells.index[0])
+    time = replace(time, across=True)
+    return [time, *(row for row in rows if row.present.any())], time
+
+
 def _only(columns: list[Column], keep: Booleans, remarks: Remarks) -> list[Column]:
     if not np.all(keep):
         columns = [column.only(keep) for column in columns]
@@ -195,9 +217,11 @@ def _heads_times(head: Rows, at: int, time: str | None) -> bool:
     """Whether a row has the name of time, with a time under it within the next few rows."""
     below = [row for row in head[at + 1 : at + 9] if _count(row)][:4]
     for place, cell in enumerate(head[at]):
-        if isinstance(cell, str) and cell and any(is_time(_at(row, place)) for row in below):
-            heading = read_heading(cell)
-            if heading.time_rank is not None or (time and fold(time) in (heading.key, fold(cell))):
+        named = isinstance(cell, str) and (cell[:1].isalpha() or cell[:1] in ("#", "(") or time)
+        if named and any(is_time(_at(row, place)) for row in below):
+            heading = read_heading(str(cell))
+            hinted = time and fold(time) in (heading.key, fold(heading.text))
+            if heading.time_rank is not None or hinted:
                 return True
     return False
 
@@ -242,11 +266,13 @@ def _headings(rows: Rows, remarks: Remarks) -> list[Heading]:
         texts[0][0] = texts[0][0].lstrip("# ")
     units = [""] * width
     if len(texts) > 1 and _are_units(texts[-1], texts[-2]):
-        units = [unit.strip("()[]") if not is_missing(unit) else "" for unit in texts.pop()]
+        units = [
+            re.sub(r"[()\[\]]", "", unit) if not is_missing(unit) else "" for unit in texts.pop()
+        ]
     names = texts.pop()
     conditions, times = [""] * width, [""] * width
     for upper in reversed(texts):
-        spans = list(accumulate(upper, lambda before, cell: cell or before))
+        spans = list(accumulate(upper, _latest))
         pairs = [(span, name) for span, name in zip(spans, names, strict=True) if span and name]
         details = [_is_part(name) for _, name in pairs]
         groups = len(set(pairs)) > len({name for _, name in pairs})
@@ -278,6 +304,10 @@ def _headings(rows: Rows, remarks: Remarks) -> list[Heading]:
             map(read_heading, names), units, conditions, times, strict=True
         )
     ]
+
+
+def _latest(before: str, cell: str) -> str:
+    return cell or before
 
 
 def _is_part(name: str) -> bool:

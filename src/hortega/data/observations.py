@@ -80,7 +80,12 @@ class Observations(Result):
         groups = [c for c in ("condition", *self.labels) if c in self.table]
         counts = "".join(f"; {c}: {self.table[c].nunique():,} distinct" for c in groups)
         names = ", ".join(self.variables[:12]) + (", ..." if len(self.variables) > 12 else "")
-        return f"{len(self):,} values of {names} at {times.nunique():,} times ({span}){counts}."
+        when = (
+            f"{times.nunique():,} times ({span})"
+            if times.nunique() > 1
+            else f"time {times.max():g}"
+        )
+        return f"{len(self):,} value{'s' * (len(self) > 1)} of {names} at {when}{counts}."
 
     def __repr__(self) -> str:
         return "\n".join([super().__repr__(), *(f"Note: {note}" for note in self.notes)])

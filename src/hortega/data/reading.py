@@ -182,7 +182,7 @@ def _table(
                 "or is a header missing? A number with a comma needs quotes in a CSV file",
             )
     if time is None:
-        return columns, None
+        return layout.turned(columns) or (columns, None)
     if (kept := next((c for c in columns if c.place == time.place), None)) is None:
         raise DataError(f"Column {time.title} has no times.")
     return columns, kept

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from hortega.core.errors import DataError, suggest
 from hortega.data import words
@@ -214,7 +215,8 @@ def _is_label(column: Column) -> bool:
 
 
 def _is_other_time(column: Column) -> bool:
-    return column.heading.time_rank in (0, 1, 2)
+    heading = column.heading
+    return heading.time_rank in (0, 2) or (heading.time_rank == 1 and bool(heading.time_unit))
 
 
 def _rises(column: Column) -> bool:
@@ -242,19 +244,19 @@ def _details(
     if time is None:
         return []
 
-    def codes(column: Column) -> pd.Series[int]:
-        return pd.Series(pd.factorize(column.cells.iloc[:DETAIL_ROWS])[0])
+    def codes(column: Column) -> NDArray[np.intp]:
+        return pd.factorize(column.cells.iloc[:DETAIL_ROWS])[0]
 
     plain = [c for c in candidates if not c.heading.statistic and not c.heading.replicate]
     plain = [c for c in plain if c.heading.text and c.heading.key not in words.SAMPLE_SIZE]
     found: list[Column] = []
-    for group in filter(None, groups):
-        times = pd.DataFrame({"group": codes(group), "time": codes(time)})
+    times = codes(time)
+    for group in [codes(group) for group in groups if group]:
         for column in plain:
-            cells = times.assign(cell=codes(column))[column.present[:DETAIL_ROWS]]
-            count = cells["group"].nunique()
-            steps = len(cells.drop_duplicates(["group", "time"])) - count
-            constant = len(cells.drop_duplicates(["group", "cell"])) == count
+            rows = column.present[:DETAIL_ROWS]
+            count = len(np.unique(group[rows]))
+            steps = len(np.unique((group + 1j * times)[rows])) - count
+            constant = len(np.unique((group + 1j * codes(column))[rows])) == count
             if constant and count > 1 and steps > 2 and column not in found:
                 found.append(column)
     return found if len(found) < len([c for c in measured if not c.heading.statistic]) else []

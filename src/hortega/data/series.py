@@ -14,7 +14,7 @@ from hortega.data.headings import Heading, fold
 from hortega.data.layout import Remarks
 from hortega.data.roles import Hints, Roles, matching
 
-_NUMBERED = re.compile(r"(?P<stem>.+?)[ _.](?P<number>\d{1,3})")
+_NUMBERED = re.compile(r"(?P<stem>.+?)(?:[ _.]|(?<=\d)-)(?P<number>\d{1,3})")
 
 
 @dataclass(eq=False)
@@ -232,7 +232,8 @@ def _chosen(values: list[Series], roles: Roles, hints: Hints) -> list[Series]:
     if roles.variable is not None and len({series.heading.name for series in chosen}) > 1:
         titles = " and ".join(series.column.title for series in chosen[:6])
         raise DataError(f"The columns {titles} could each hold the values. Choose with value=.")
-    roles.labels += [series.column for series in values if series not in chosen]
+    kept = set(chosen)
+    roles.labels += [series.column for series in values if series not in kept]
     if not chosen:
         raise DataError("No column of measurements was found. Name them with variables=.")
     return chosen

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hortega.core.errors import DataError
-from hortega.data.cells import Cell
+from hortega.data.cells import Cell, are_clean
 from hortega.data.columns import as_cell
 
 MOST_BYTES = 500_000_000
@@ -51,7 +51,8 @@ def require_size(rows: int, columns: int) -> None:
 def head_of(rows: Sequence[Sequence[Any]]) -> Rows:
     """The first rows, as clean cells."""
     require_size(1, max(map(len, rows[:HEAD_ROWS]), default=0))
-    return [[as_cell(cell) for cell in row] for row in rows[:HEAD_ROWS]]
+    head = map(list, rows[:HEAD_ROWS])
+    return [row if are_clean(row) else [as_cell(cell) for cell in row] for row in head]
 
 
 def frame_of(rows: Sequence[Sequence[Any]], start: int) -> pd.DataFrame:
@@ -66,7 +67,7 @@ def frame_sheet(frame: pd.DataFrame) -> Sheet:
     """A DataFrame. Messages number its rows by its index if that is whole numbers, else from 0."""
     require_size(*frame.shape)
     levels = frame.columns.nlevels
-    names = [name if levels > 1 else (name,) for name in frame.columns]
+    names: list[Any] = [name if levels > 1 else (name,) for name in frame.columns]
     columns = [frame.iloc[:, place] for place in range(frame.shape[1])]
     index = frame.index
     if index.name != "row" and not (isinstance(index, pd.RangeIndex) and index.name is None):

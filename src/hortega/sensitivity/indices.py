@@ -1,6 +1,6 @@
 """Sobol' analysis: how much of the variance of a model's outputs each parameter accounts for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 from hortega.core.arrays import Booleans, Floats, as_count, as_floats, choose_seed
 from hortega.core.errors import AnalysisError, InputError, require_known, warn
 from hortega.core.workers import Workers
+from hortega.engine.simulation import choose_outputs, in_condition
 from hortega.model.model import Model
 from hortega.sensitivity.estimators import ESTIMATORS, jackknife
 from hortega.sensitivity.ranges import Bounds, choose_ranges
-from hortega.sensitivity.responses import Responses, choose_outputs, choose_responses
+from hortega.sensitivity.responses import Responses, choose_responses
 from hortega.sensitivity.result import Sensitivity, Shares
 from hortega.sensitivity.sampling import Experiment, require_enough
 
@@ -28,7 +29,7 @@ def sobol(
     *,
     times: ArrayLike | None = None,
     over_time: bool = False,
-    outputs: str | Iterable[str] | None = None,
+    outputs: Sequence[str] | None = None,
     parameters: str | Iterable[str] | None = None,
     spread: float | None = None,
     bounds: Bounds | None = None,
@@ -64,13 +65,11 @@ def sobol(
     """
     if not isinstance(model, Model):
         raise InputError("model must be a Model, from read_model or parse_model.")
-    if condition is not None:
-        require_known(condition, model.conditions, "condition")
-    model = model.under(condition)
+    model, condition_notes = in_condition(model, condition, bounds or ())
     require_known(estimator, ESTIMATORS, "estimator")
     samples = as_count(samples, "samples", FEWEST_SAMPLES, MOST_SAMPLES)
     seed = choose_seed(seed)
-    chosen = choose_outputs(model, outputs)
+    chosen = dict(zip(*choose_outputs(model, outputs), strict=True))
     responses = choose_responses(model, chosen, until=until, times=times, over_time=over_time)
     ranges, zeros = choose_ranges(
         model, chosen.values(), parameters=parameters, spread=spread, bounds=bounds, priors=priors
@@ -131,7 +130,7 @@ def sobol(
         failed=failures.runs,
         seed=seed,
         settings=settings,
-        warnings=warn(*notes),
+        warnings=condition_notes + warn(*notes),
     )
 
 

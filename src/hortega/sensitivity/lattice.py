@@ -41,7 +41,7 @@ class Lattice:
         # The error comes from the harmonics that a lattice aliases. Those of a folded function
         # fade as 1/h³ in power or faster, unless it jumps.
         wave = 2 * prime * np.fft.irfft(np.r_[0, np.arange(1, prime + 1) ** -3.0])
-        kernel = wave[(2 * candidates + [[0], [prime]]) % (2 * prime)]
+        kernel = np.stack([wave, np.roll(wave, prime)])[:, 2 * candidates]
         spectrum = np.fft.rfft(kernel)
         product = np.ones_like(kernel)
         chosen = np.empty(len(importance), dtype=np.int64)
@@ -59,7 +59,8 @@ class Lattice:
         x += shift[:, None]
         # Folding keeps each point uniform, and squares the rate of convergence (Hickernell 2002).
         x -= np.rint(x)
-        return np.clip(2 * np.abs(x), _EDGE, 1 - _EDGE)
+        folded: Floats = np.clip(2 * np.abs(x), _EDGE, 1 - _EDGE)
+        return folded
 
 
 def _factors(number: int) -> set[int]:

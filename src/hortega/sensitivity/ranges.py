@@ -36,8 +36,6 @@ def choose_ranges(
         names = list(dict.fromkeys([*as_names(parameters), *bounded]))
     for name in [*names, *bounded]:
         require_known(name, model.parameters, "parameter")
-    if unset := [name for name in names if np.isnan(model.parameters[name])]:
-        raise InputError(f"{unset[0]} has a value only in some conditions. Choose a condition.")
 
     given = {**(model.priors if priors else {}), **bounded}
     if spread is None and (parameters is not None or not (bounded or priors)):
@@ -49,9 +47,10 @@ def choose_ranges(
             raise InputError(
                 f"spread must be a fraction above 0 and at most 1, such as 0.2, not {spread!r}."
             )
+        spread = float(size)
         for name in [name for name in names if name not in given]:
             if value := model.parameters[name]:
-                given[name] = _bounded(name, sorted([value * (1 - size), value * (1 + size)]))
+                given[name] = _bounded(name, sorted([value * (1 - spread), value * (1 + spread)]))
             else:
                 zeros.append(name)
 

@@ -1,6 +1,5 @@
 """The numbers whose variance is shared out: integrals of outputs, or their values at times."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,11 +8,9 @@ from sympy import Expr, S
 
 from hortega.core.arrays import Floats, as_floats
 from hortega.core.errors import InputError
-from hortega.data.observations import as_names
 from hortega.model.algebra import number, product, total
 from hortega.model.functions import symbol
 from hortega.model.model import At, Model
-from hortega.model.parser import parse_expression
 
 GRID_TIMES = 50
 
@@ -34,15 +31,6 @@ class Responses:
         if self.integrated:
             return f"the integral of {self.names[output]}"
         return f"{self.names[output]} at t = {self.times[time]:g}"
-
-
-def choose_outputs(model: Model, outputs: str | Iterable[str] | None) -> dict[str, Expr]:
-    """The outputs by name: those asked for, else the states, else the named expressions."""
-    known = [*model.states, *model.expressions, *model.parameters]
-    names = list(model.states or model.expressions) if outputs is None else as_names(outputs)
-    if not names:
-        raise InputError("There are no outputs to analyse.")
-    return {n: symbol(n) if n in known else parse_expression(n, known) for n in names}
 
 
 def choose_responses(

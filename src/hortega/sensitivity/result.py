@@ -154,7 +154,7 @@ class Sensitivity(Result):
 
     def _frame(self, pooling: str, **levels: Any) -> pd.DataFrame:
         shares = self.shares[pooling]
-        columns = {}
+        columns: dict[str, Floats] = {}
         for kind, estimate, margin in zip(
             ("first", "total"), shares.estimate, shares.margin, strict=True
         ):

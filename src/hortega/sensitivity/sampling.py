@@ -170,7 +170,7 @@ class Experiment:
         parameters = dict(zip(self.ranges, values, strict=True))
         solution = self.solver.solve(self.responses.times, parameters, workers=1)
         runs = solution.values.transpose(0, 2, 1).reshape(len(self.centre), -1)
-        bad = ~np.isfinite(runs).all(axis=0)
+        bad: Booleans = np.asarray(~np.isfinite(runs).all(axis=0))
         if not bad.any():
             return runs, bad, ""
         first = int(np.argmax(bad))
