@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import math
 from collections.abc import Iterator
 from importlib.resources import files as package_files
 from numbers import Integral, Real
@@ -35,7 +34,7 @@ def write_report(page: Page, folder: Folder) -> Path:
 
 def number_text(value: float, digits: int = 3) -> str:
     """A number as a reader wants it: 0.0123, 45.6, 7,890 or 1.23e+09."""
-    if math.isfinite(value) and 10 ** (digits - 1) <= abs(value) < 1e7:
+    if 10 ** (digits - 1) <= abs(value) < 1e7:
         return f"{value:,.0f}"
     return f"{value + 0.0:.{digits}g}"
 

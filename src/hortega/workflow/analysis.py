@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from hortega.core.arrays import as_count, choose_seed
+from hortega.core.errors import require_known
 from hortega.core.results import Result
 from hortega.core.storage import PathLike
 from hortega.core.workers import Workers, count_workers
+from hortega.data.reading import read_data
 from hortega.decision.planning import MOST_ANIMALS
 from hortega.inference.calibration import DEFAULT_ESS
 from hortega.inference.fit import Fit
@@ -119,6 +121,8 @@ def run(
         title: The report's heading.
         **hints: Options of `read_data`, such as `time=` or `study=`.
     """
+    for name in hints:
+        require_known(name, [*run.__kwdefaults__, *read_data.__kwdefaults__], "option")  # type: ignore[misc]
     inputs = gather(data, models, validation, scenarios, until, hints)
     options = {
         "ess": as_count(ess, "ess"),

@@ -175,14 +175,15 @@ def _forecasts(record: Record) -> Iterator[str]:
                 f"the probability that it does so at all is {_chance(crossing.probability)}."
             )
     for scenario in record.scenarios:
-        rows = scenario.table[scenario.table["time"] == scenario.treated.times.max()]
+        request, end = scenario.treated.request, scenario.treated.times.max()
+        rows = scenario.table[scenario.table["time"] == end]
         changes = [
             f"{row['variable']} by {number_text(row['difference'])} ({_span(row)})"
             for _, row in rows.iterrows()
         ]
         yield (
-            f'The scenario "{scenario.treated.request.intervention}" changes {listed(changes)} '
-            f"at {moment(rows['time'].iloc[0], data)}{under(scenario.treated.request.condition, data)}."
+            f'The scenario "{request.intervention}" changes {listed(changes)} '
+            f"at {moment(end, data)}{under(request.condition, data)}."
         )
     if record.validation is not None and lead.name in record.validation.index:
         inside = record.validation.loc[[lead.name], "inside"]
