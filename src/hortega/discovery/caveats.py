@@ -15,7 +15,7 @@ def caveats(pool: Pool, best: Candidate) -> Iterator[str]:
     record = fitter.dynamics.record
     yield from _inseparable_terms(fitter, best)
     if pool.ranked()[0].score > best.score + WINDOW / 2:
-        horizon = record.origin + record.span * (fitter.horizon or 1)
+        horizon = record.clock(fitter.horizon or 1)
         yield (
             f"Models that fit better blow up before time {horizon:g}, and are not offered. "
             "Set an earlier horizon to see them."
@@ -23,7 +23,8 @@ def caveats(pool: Pool, best: Candidate) -> Iterator[str]:
     if any(first for _, first, _ in fitter.pieces.stretches):
         yield (
             "No model follows a whole run, as happens with chaos or random disturbances, so the "
-            f"equations were fitted to {len(fitter.pieces)} short stretches. Forecast only a short way."
+            f"equations were fitted to {len(fitter.pieces)} short stretches. "
+            "Forecast only a short way."
         )
 
 

@@ -64,7 +64,7 @@ class Dynamics:
         parameters = dict(zip(self._model.parameters, columns, strict=False))
         if "onset" in self._model.parameters:
             record = self.record
-            parameters["onset"] = np.tile(record.origin + record.span * onsets, count)
+            parameters["onset"] = np.tile(record.clock(onsets), count)
             parameters["pace"] = np.full(count * pieces, direction * record.span)
         initial = dict(zip(self._model.equations, starts.reshape(-1, size).T, strict=True))
         found = solver.solve(times, parameters, initial).values

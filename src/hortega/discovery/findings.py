@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -36,6 +37,7 @@ class Discovery(Result):
     data: Observations
     average: Average
     fitted: int
+    search: Callable[..., Discovery]
 
     @cached_property
     def model(self) -> Model:
@@ -137,6 +139,25 @@ class Discovery(Result):
     def sample_paths(self, request: Request) -> Paths:
         """Draws for `forecast`, from each model in proportion to its weight."""
         return self.average.sample_paths(request)
+
+    def refit(self, data: Observations, seed: int) -> Discovery:
+        """The same search on other data, as `compare` makes in each fold."""
+        return self.search(data, seed=seed, **self.settings)
+
+    def log_predictive(self, data: Observations) -> Floats:
+        """The log density of each row's value in a new study, averaged over the models."""
+        return self.average.log_predictive(data, self.seed or 0)
+
+    def caveats(self, request: Request) -> list[str]:
+        """Warnings for a forecast."""
+        fitter = self.average.translator.fitter
+        horizon = fitter.dynamics.record.clock(fitter.horizon or 1)
+        if request.times[-1] <= horizon or np.isclose(request.times[-1], horizon, atol=0):
+            return []
+        return [
+            f"The models were checked for blowing up only until time {horizon:g}. "
+            "To forecast further, discover them with a later horizon."
+        ]
 
     def plot(self) -> Figure:
         """The data with the best model's curves, and its nearest rivals' dashed."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from math import lgamma
 
 import numpy as np
 
@@ -16,8 +17,8 @@ from hortega.discovery.record import Pieces
 from hortega.engine.solver import Solver
 from hortega.inference.least_squares import minimise
 
-# A flow's value has a Cauchy prior of this scale, and a start a normal prior of this sd.
-VALUE_SCALE = 1.5
+# The flows' values share one Cauchy prior, so that a fast system pays for its speed only once.
+VALUE_SCALE = 2.5
 START_SD = 5.0
 # How many values' worth of belief says that the variables are about equally noisy.
 POOLING = 3.0
@@ -139,6 +140,7 @@ class Batch:
         self.lower = np.full(self.points.shape[1], -np.inf)
         if fitter.horizon:
             self.lower[self.shared :][np.tile(fitter.plausibility.positive, len(self.pieces))] = 0.0
+        self._tails = np.array([(1 + len(one.flows)) / 2 for one in candidates])
         self._lift = fitter.dynamics.lift[self.flows]
 
     def split(self, points: Floats) -> tuple[Floats, Floats, Floats]:
@@ -160,7 +162,7 @@ class Batch:
         values, constants, _ = self.split(points)
         return np.asarray(
             misfit
-            + np.log1p((values / VALUE_SCALE) ** 2).sum(axis=1)
+            + self._tails[which] * np.log1p((values**2).sum(axis=1) / VALUE_SCALE**2)
             + 0.5 * (constants**2).sum(axis=1)
             + 0.5 * (points[:, self.shared :] ** 2).sum(axis=1) / START_SD**2
         )
@@ -183,7 +185,8 @@ class Batch:
     def linearise(self, points: Floats, which: Integers) -> tuple[Floats, Floats]:
         gradient, curvature = self.normal_equations(points, which)
         stiffness = np.ones(points.shape)
-        stiffness[:, : self.width] = 2 / (VALUE_SCALE**2 + points[:, : self.width] ** 2)
+        breadth = VALUE_SCALE**2 + (points[:, : self.width] ** 2).sum(axis=1)
+        stiffness[:, : self.width] = (2 * self._tails[which] / breadth)[:, None]
         stiffness[:, self.shared :] = START_SD**-2
         np.einsum("kii->ki", curvature)[...] += stiffness
         return gradient + stiffness * points, curvature
@@ -235,8 +238,8 @@ class Batch:
         with np.errstate(all="ignore"):
             signs, volumes = np.linalg.slogdet(self.precision(curvatures))
             flows = self.free[:, : self.width].sum(axis=1)
-            each = np.log(np.sqrt(2 * np.pi) / (np.pi * VALUE_SCALE))
-            scores = self.pieces.bonus[self.shapes] - costs - 0.5 * volumes + each * flows
+            scores = self.pieces.bonus[self.shapes] - costs - 0.5 * volumes
+        scores += flows * np.log(np.sqrt(2) / VALUE_SCALE) + [lgamma(x) for x in self._tails]
         return np.where(np.isfinite(scores) & (signs > 0), scores, -np.inf)
 
     def outlook(self, points: Floats, which: Integers) -> tuple[Booleans, Booleans]:

@@ -115,7 +115,8 @@ def build_space(
     def read(text: str) -> Expr:
         words = [token.text for line in Source(text, "term").logical_lines() for token in line]
         names = [word for word in words if word not in ("t", "pi")]
-        return _written_out(parse_expression(text, names), given)
+        term = _written_out(parse_expression(text, names), given)
+        return term if algebra.constant(term) is None else sympy.S.One
 
     found = [] if degree is None else list(build_library(variables, degree).terms)
     found += _saturating_terms(variables) if saturating else []
@@ -133,6 +134,7 @@ def build_space(
     def place(equation: int, text: str) -> tuple[int, int]:
         if (term := distinct.get(read(text).doit())) is None:
             require_known(text, library.names, "candidate term")
+            return equation, library.names.index(text)
         return equation, library.terms.index(term)
 
     rates = tuple(_written_out(given.equations[name], given) for name in variables)
@@ -215,7 +217,7 @@ def evaluator(library: Library, constants: Sequence[str]) -> Callable[..., Float
 
 def _data_points(record: Record) -> tuple[Floats, Floats]:
     times, states = (np.concatenate(parts) for parts in zip(*record.curves, strict=True))
-    return record.origin + record.span * times, states * record.units
+    return record.clock(times), states * record.units
 
 
 def _known_model(known: Model | str | None, variables: Sequence[str]) -> Model:
@@ -233,7 +235,7 @@ def _known_model(known: Model | str | None, variables: Sequence[str]) -> Model:
     if known.discrete or known.events or known.differing or known.random_effects:
         raise ModelError(
             "The known part must be differential equations that hold in every run: no events, "
-            "discrete time, 'differs by' or 'varies by'. A term may switch on with where(t > 3, ...)."
+            "discrete time, 'differs by' or 'varies by'. A term may switch on with where()."
         )
     if hidden := sorted({*known.parameters, *known.expressions} & set(variables)):
         raise ModelError(f"{hidden[0]} is measured, so the known part cannot define it otherwise.")

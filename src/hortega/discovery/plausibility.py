@@ -1,8 +1,8 @@
 """The prior over which terms a model holds, and with which signs.
 
 It knows only what holds for counts and concentrations in general, and nothing of their units:
-few terms are likelier than many, a loss stops when there is nothing left to lose, and what one
-variable loses another often gains.
+few terms are likelier than many, a loss stops when there is nothing left to lose, growth tends to
+level off, and what one variable loses another often gains.
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ from hortega.core.arrays import Booleans, Floats, Integers
 from hortega.discovery.knowledge import Space
 
 # Log odds of a term, (as a loss, as a gain), by how it involves the equation's own variable.
-SOURCE = (-5.0, -1.5)  # 1
+SOURCE = (-5.0, -2.5)  # 1
 TURNOVER = (0.0, -0.5)  # x
 CROWDING = (-1.2, -4.0)  # x^2
 ENCOUNTER = (-1.2, -2.0)  # x*y
@@ -21,6 +21,8 @@ EACH_FURTHER_DEGREE = -1.2
 WRITTEN_TERM = -1.5
 # What is added when a term is a loss to a variable in it, and appears in another equation too.
 PASSED_ON, LOST_TOGETHER = 1.5, 0.7
+# What is added for a gain and the loss that would level it off: 1 with -x, and x with -x^2.
+LEVELS_OFF = (1.0, 1.5)
 # Where a variable takes both signs only the degree matters, and there are no losses to pass on.
 SIGNED = (-1.8, -0.7, -2.2)
 NO_DYNAMICS = 3.0
@@ -44,6 +46,13 @@ class Plausibility:
         apart = 1 - np.eye(len(positive))
         pairs = PASSED_ON * (lost @ apart @ up.T) + LOST_TOGETHER / 2 * (lost @ apart @ lost.T)
         pairs = (pairs + pairs.T) * (term[:, None] == term)
+        for variable in np.flatnonzero(positive):
+            powers = space.library.powers
+            own = np.array([p[variable] if p and p[variable] == sum(p) else -1 for p in powers])
+            for power, bonus in enumerate(LEVELS_OFF):
+                gain = up[:, variable] * (own[term] == power)
+                loss = down[:, variable] * (own[term] == power + 1)
+                pairs += bonus * (np.outer(gain, loss) + np.outer(loss, gain))
         single = (down * odds[:, term, 0].T + up * odds[:, term, 1].T).sum(axis=1)
         single = np.where(space.allowed.ravel(), single + pairs.diagonal() / 2, RULED_OUT)
         tied = (changes != 0).sum(axis=1) > 1

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from hortega.core.arrays import Floats
+from hortega.core.arrays import Booleans, Floats
 from hortega.discovery.fitting import START_SD, Batch, Candidate, Fitter
 from hortega.discovery.knowledge import evaluator
 from hortega.discovery.library import Library
@@ -53,10 +54,10 @@ def first_guesses(
     weights = present * flatness(means, KNEES[shape]) ** 2 * rng.gamma(4, 1 / 4, means.shape)
     middles = _midpoints(steps, means, record.positive)
 
-    def integrate(function, values: Floats) -> Floats:  # type: ignore[no-untyped-def]
+    def integrate(function: Callable[..., Floats], values: Floats) -> Floats:
         """Simpson's rule: (piece, time, output)."""
         given = [*space.fixed.values(), *values]
-        clock = record.origin + record.span * times
+        clock = record.clock(times)
         ends = function(means * record.units, clock, given)
         inner = function(middles * record.units, (clock[:, 1:] + clock[:, :-1]) / 2, given)
         areas = np.nan_to_num(
@@ -102,7 +103,7 @@ def first_guesses(
     return guesses
 
 
-def _midpoints(steps: Floats, means: Floats, positive: np.ndarray) -> Floats:
+def _midpoints(steps: Floats, means: Floats, positive: Booleans) -> Floats:
     """Halfway between neighbouring points, on the cubic with the slopes that they suggest."""
     with np.errstate(all="ignore"):
         chords = np.nan_to_num(np.diff(means, axis=1) / steps)
@@ -177,7 +178,9 @@ def wild_guesses(fitter: Fitter, rng: np.random.Generator, shape: int) -> list[C
     starts = np.where(prior.positive, np.abs(pieces.first_values), pieces.first_values)
     guesses = [
         Candidate(tuple(own[:used].tolist()), numbers[:used], scores, starts, shape)
-        for own, numbers, scores, used in zip(flows, values, constants, (flows < len(space)).sum(axis=1), strict=True)
+        for own, numbers, scores, used in zip(
+            flows, values, constants, (flows < len(space)).sum(axis=1), strict=True
+        )
         if used <= largest
     ]
     if not guesses:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from hortega.core.arrays import Booleans, Floats, Integers
 from hortega.core.errors import DataError
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from hortega.data.observations import Observations
 
 LEAST_TIMES = 3
@@ -38,6 +41,12 @@ def unflatten(values: Floats, knee: Floats | float) -> Floats:
 def flatness(values: Floats, knee: Floats | float) -> Floats:
     """The slope of `flatten`."""
     return np.asarray(np.sqrt((1 + knee**2) / (values**2 + knee**2)))
+
+
+def sides(table: pd.DataFrame) -> Integers:
+    """For each row: -1 if it lies below a limit, 1 if above one, and otherwise 0."""
+    censoring = table["censoring"].to_numpy() if "censoring" in table else np.full(len(table), "")
+    return np.asarray((censoring == "right").astype(np.int64) - (censoring == "left"))
 
 
 @dataclass(frozen=True)
@@ -87,19 +96,20 @@ class Record:
         squares = np.bincount(variable, (value / largest[variable]) ** 2) / np.bincount(variable)
         units = largest * np.sqrt(np.where(squares > 0, squares, 1.0))
         group = table[data.labels[0]].factorize(use_na_sentinel=False)[0] if data.labels else none
-        side = none
-        if "censoring" in table:
-            censoring = table["censoring"].to_numpy()
-            side = (censoring == "right").astype(np.int64) - (censoring == "left")
+        side = sides(table)
         origin, span = float(time.min()), float(np.ptp(time))
         time, value = (time - origin) / span, value / units[variable]
         return cls(
             tuple(variables), runs, origin, span, units, time, value, variable, run, group, side
         )
 
+    def clock(self, time: Any) -> Any:
+        """The record's time in the user's units."""
+        return self.origin + self.span * time
+
     @cached_property
     def curves(self) -> list[tuple[Floats, Floats]]:
-        """For each run its times and its mean values (time, variable), with gaps joined by lines."""
+        """Each run's times and mean values (time, variable), with gaps joined by lines."""
         size = len(self.variables)
         typical = np.bincount(self.variable, self.value) / np.bincount(self.variable)
         curves = []
@@ -177,7 +187,7 @@ class Record:
             steps = len(times) - 1
             count = max(1, round(steps / max(3, min(2 * self.memory, steps / 3))))
             ends = np.linspace(0, steps, count + 1).round().astype(int)
-            stretches += [(run, int(a), int(b) + 1) for a, b in zip(ends, ends[1:], strict=False)]
+            stretches += [(run, int(a), int(b) + 1) for a, b in pairwise(ends)]
         kept = np.unique(np.linspace(0, len(stretches) - 1, MOST_PIECES).round().astype(int))
         return Pieces(self, [stretches[index] for index in kept])
 
@@ -209,7 +219,9 @@ class Pieces:
             apart = np.where(side == 0, -1, own)
             key = np.stack([record.variable[own], record.group[own], moment, side, apart], axis=1)
             distinct, place = np.unique(key, axis=0, return_inverse=True)
-            rows.append(own), places.append(place), keys.append(distinct)  # type: ignore[func-returns-value]
+            rows.append(own)
+            places.append(place)
+            keys.append(distinct)
         width = max(map(len, keys))
         key = np.vstack([np.pad(k, ((0, width - len(k)), (0, 0)), mode="edge") for k in keys])
         row = np.concatenate(rows)
@@ -254,7 +266,7 @@ class Pieces:
         return np.array([means[0] for _, means in self.curves])
 
     def run_starts(self, starts: Floats) -> Floats:
-        """From (..., piece, variable) to (..., run, variable), or the data's if no piece begins it."""
+        """From (..., piece, variable) to (..., run, variable). The data stand in for any missing."""
         firsts = np.array([means[0] for _, means in self.record.curves])
         found = np.broadcast_to(firsts, (*starts.shape[:-2], *firsts.shape)).copy()
         for piece, (run, first, _) in enumerate(self.stretches):

@@ -95,6 +95,7 @@ def discover(
         data=observations,
         average=Average(translator, offered, weights / weights.sum()),
         fitted=len(pool.best),
+        search=discover,
         seed=seed,
         settings=json.loads(json.dumps(stated, default=_plain)),
         warnings=warn(*caveats(pool, offered[0])),
@@ -107,7 +108,7 @@ def _reach(horizon: float | None, record: Record) -> float:
         return USUAL_HORIZON
     value = as_floats(horizon, "horizon")
     if value.ndim or not 0 <= (reach := (value - record.origin) / record.span) <= FARTHEST_HORIZON:
-        latest = record.origin + FARTHEST_HORIZON * record.span
+        latest = record.clock(FARTHEST_HORIZON)
         raise InputError(
             f"horizon must be a time from {record.origin:g} to {latest:g}, not {horizon}."
         )

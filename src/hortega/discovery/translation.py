@@ -108,7 +108,7 @@ class Translator:
         for run, own, begins in zip(record.runs, starts, self.onsets, strict=True):
             pairs = {k: self._start(i, own[i]) for i, k in enumerate(firsts)}
             values = {k: value for k, (value, _) in pairs.items()}
-            values |= {onset: record.origin + record.span * float(begins)} if self.waits else {}
+            values |= {onset: record.clock(float(begins))} if self.waits else {}
             runs[run] = Condition(values, {k: prior for k, (_, prior) in pairs.items()})
         if self.waits:
             begun = algebra.compare(">=", TIME, symbol(onset))
