@@ -108,6 +108,16 @@ def test_sparse_data_go_through_many_proxy_sets_in_any_unit():
     )
 
 
+def test_versions_that_grow_without_bound_are_left_out_only_when_asked_and_are_counted():
+    data = pd.DataFrame({"time": [0, 3, 6, 9], "x": [1, 4, 7, 10]})
+    every, some = (ht.dbn(data, bounded=choice, seed=1) for choice in (False, True))
+    constant, weight = every.coefficients[:, 0].T
+    rest = constant / (1 - weight)
+    keep = np.abs(rest + (1 - rest) * weight**90) <= 100
+    np.testing.assert_array_equal(some.coefficients, every.coefficients[keep])
+    assert some.warnings[-1].startswith(f"{np.sum(~keep)} of 200 versions grow")
+
+
 def test_a_fold_learns_everything_again():
     network = ht.dbn(SPARSE, proxies=20, proxy_degree=2, omit_times=3, seed=1)
     part = network.data.without(studies="a")

@@ -9,7 +9,7 @@ import pytest
 import hortega as ht
 from hortega.microglia import recipes, study
 from hortega.microglia.papers import data_driven, mechanistic
-from hortega.microglia.papers.claims import Claim, near
+from hortega.microglia.papers.claims import UNEXPLAINED, Claim, near
 from hortega.microglia.reproduction import reproduce
 
 pytestmark = pytest.mark.filterwarnings("ignore::hortega.HortegaWarning")
@@ -129,6 +129,7 @@ def test_claims_have_computed_verdicts_and_every_difference_is_explained(run):
     assert claims["claim"].is_unique
     assert set(claims["verdict"]) == {"agrees", "differs", "not checkable"}
     assert (claims["explanation"].notna() == (claims["verdict"] != "agrees")).all()
+    assert UNEXPLAINED not in set(claims["explanation"])
     squares = claims[claims["claim"].str.startswith("Sum of squares")]
     np.testing.assert_allclose(squares["computed"], [450_954, 393_829, 241_059, 114_563], rtol=3e-5)
     models = claims[claims["claim"].str.startswith("Distinct models")]

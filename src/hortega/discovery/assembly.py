@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from sympy import Expr
 
 from hortega.core.arrays import Floats
 from hortega.core.errors import InputError
+from hortega.core.names import unused_name
 from hortega.discovery.library import Library
 from hortega.model.algebra import constant, extent, product, substitute, total
 from hortega.model.functions import symbol
@@ -145,10 +146,3 @@ def _addends(expression: Expr) -> list[tuple[float, Expr]]:
     rest = [factor for factor, x in zip(expression.args, numbers, strict=True) if x is None]
     parts = _addends(rest[0]) if len(rest) == 1 else [(1.0, product(*rest))]
     return [(weight * inner, term) for inner, term in parts]
-
-
-def unused_name(wanted: str, taken: Collection[str]) -> str:
-    """`wanted`, with underscores added until it is no other name."""
-    while wanted in taken:
-        wanted += "_"
-    return wanted

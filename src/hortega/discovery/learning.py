@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hortega.core.arrays import Booleans, Floats, as_count
-from hortega.core.errors import DataError, InputError, warn
+from hortega.core.errors import AnalysisError, DataError, InputError, warn
 from hortega.data.observations import Observations
 from hortega.discovery.assembly import build_model
 from hortega.discovery.ensemble import Ensemble, ensemble_sindy, most_members
@@ -29,6 +29,9 @@ MOST_SUBSETS = 500
 BATCH_CELLS = 2_000_000
 # Data are used as they are if this share of their gaps is one step long.
 STEPPED_SHARE = 0.8
+# A bounded version stays within this many times the largest value, for as many spans of the data.
+REACH = 10
+MOST_CHECKED_STEPS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -119,6 +122,7 @@ def from_data(
     proxy_noise: float = 0.2,
     subset: int | None = None,
     omit_times: Sequence[float] | float = (),
+    bounded: bool = False,
 ) -> Learned:
     """Versions from resampling data that come in steps of one, or else from many proxy sets."""
     library = build_library(data.variables, degree)
@@ -126,11 +130,12 @@ def from_data(
         stepped = _at_steps(data, len(library), omit_times)
         if stepped is not None:
             options: dict[str, Any] = {"threshold": threshold, "omit_times": omit_times}
-            return from_regression(
+            learned = from_regression(
                 ensemble_sindy(
                     stepped, degree, members=RESAMPLES, discrete=True, seed=seed, **options
                 )
             )
+            return _bounded(learned, data) if bounded else learned
     curves, notes = fitted_curves(data, proxy_degree, omit_times)
     rows, equations = sum(len(curve.times) - 1 for curve in curves), len(data.variables)
     if rows <= len(library):
@@ -163,7 +168,7 @@ def from_data(
         "The data do not come in steps of one, so the network was learned from proxy values: "
         "fitted polynomials plus noise. Its process noise reflects that added noise.",
     ]
-    return Learned(
+    learned = Learned(
         library=library,
         coefficients=coefficients,
         sds=_scatter(errors, rows, coefficients),
@@ -171,6 +176,32 @@ def from_data(
         starts=starts,
         by_subset=None if subset is None else by_subset,
         notes=warn(*notes),
+    )
+    return _bounded(learned, data) if bounded else learned
+
+
+def _bounded(learned: Learned, data: Observations) -> Learned:
+    """The versions whose mean stays within reach of the data for long after them."""
+    table, library = data.table, learned.library
+    largest = table["value"].abs().groupby(table["variable"]).max()[list(library.variables)]
+    count = len(learned.coefficients)
+    values = np.repeat(np.array(list(learned.starts.values()))[:, None], count, axis=1)
+    limits, keep = REACH * largest.to_numpy(), np.ones(count, dtype=bool)
+    for _ in range(min(MOST_CHECKED_STEPS, REACH * math.ceil(np.ptp(table["time"])))):
+        values = np.einsum("svt,vet->sve", library.evaluate(values), learned.coefficients)
+        keep &= (np.abs(values) <= limits).all(axis=(0, 2))
+        values[:, ~keep] = 0
+    if not keep.any():
+        raise AnalysisError("Every version of the network grows without bound.")
+    if keep.all():
+        return learned
+    note = f"{np.sum(~keep):,} of {count:,} versions grow without bound, and are left out."
+    return replace(
+        learned,
+        coefficients=learned.coefficients[keep],
+        sds=learned.sds[keep],
+        by_subset=None if learned.by_subset is None else learned.by_subset[keep],
+        notes=learned.notes + warn(note),
     )
 
 

@@ -228,8 +228,9 @@ def dbn(
         variance: "propagated" carries the noise of each step forward. "error" is the band of Amato
             and Arnold (2024): its sd is the error of the mean at the latest measured time.
         **learning: With data: `degree` (1), `threshold` and `omit_times` as for `sindy`; `proxies`
-            (200), `proxy_degree` and `proxy_noise` for `proxy_data`; and `subset`, to take the
-            consensus of a library ensemble of that many terms on each proxy set.
+            (200), `proxy_degree` and `proxy_noise` for `proxy_data`; `subset`, to take the
+            consensus of a library ensemble of that many terms on each proxy set; and `bounded`,
+            to leave out the versions that grow without bound where you know that nothing can.
     """
     require_known(variance, VARIANCES, "variance")
     seed = choose_seed(seed)

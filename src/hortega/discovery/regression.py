@@ -114,7 +114,7 @@ class Regression:
                 rows=np.repeat(rows, equations),
                 effective=np.tile(self._effective_rows, variants),
             )
-        return (scaled * units).reshape(variants, equations, terms)
+        return (scaled * units + 0.0).reshape(variants, equations, terms)
 
 
 @dataclass

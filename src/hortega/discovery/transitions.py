@@ -11,8 +11,8 @@ from sympy import Expr
 
 from hortega.core.arrays import Floats
 from hortega.core.errors import AnalysisError, DataError, InputError, require_known, suggest
+from hortega.core.names import unused_name
 from hortega.data.observations import Observations
-from hortega.discovery.assembly import unused_name
 from hortega.engine.solver import Solver
 from hortega.model.functions import symbol
 from hortega.model.model import Model

@@ -12,6 +12,7 @@ import numpy as np
 
 from hortega.core.arrays import Booleans, Floats, as_count, as_floats
 from hortega.core.errors import AnalysisError, InputError, require_known
+from hortega.core.names import unused_name
 from hortega.core.progress import progress
 from hortega.core.workers import Workers, spread
 from hortega.inference.diagnostics import diagnose
@@ -237,9 +238,7 @@ def _with_variance(problem: Problem, variance: Any) -> Problem:
     model = problem.original
     if isinstance(variance, str):
         require_known(variance, ["sampled"], "variance")
-        scale = "sigma"
-        while scale in (*model.states, *model.expressions, *model.parameters):
-            scale += "_"
+        scale = unused_name("sigma", (*model.states, *model.expressions, *model.parameters))
     elif (value := as_floats(variance, "variance")).ndim or not 0 < value < np.inf:
         raise InputError("variance must be a positive number, or 'sampled'.")
     else:

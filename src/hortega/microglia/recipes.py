@@ -114,7 +114,10 @@ def sindy_de(data: ht.Observations, seed: int) -> ht.Fit:
     degrees = {variable: min(degree, days - 2) for variable, degree in SLOPE_DEGREES.items()}
     model = sindy(data, degree=2 if days >= 6 else 1, polynomial_degree=degrees).model
     indices = ht.sobol(model, until=data.table["time"].max(), samples=2048, seed=seed, workers=1)
-    return ht.calibrate(with_top_three(model, indices), data, ess=1000, seed=seed, workers=1)
+    # Where a quadratic term survives, the posterior can be hopeless: say so early.
+    return ht.calibrate(
+        with_top_three(model, indices), data, ess=1000, effort=0.25, seed=seed, workers=1
+    )
 
 
 def proxy(data: ht.Observations, seed: int, noise: float = 0.2) -> ht.Observations:
@@ -135,14 +138,20 @@ def esindy(proxy: ht.Observations, seed: int) -> ht.Ensemble:
     )
 
 
-def esindy_dbn(data: ht.Observations, seed: int, proxies: int = 200) -> ht.Network:
-    """ESINDy + DBN, repeated over many proxy sets and with the variance propagated."""
+def esindy_dbn(
+    data: ht.Observations, seed: int, proxies: int = 200, bounded: bool = True
+) -> ht.Network:
+    """ESINDy + DBN, repeated over many proxy sets and with the variance propagated.
+
+    Counts of cells cannot grow for ever, so by default the versions in which they do are left out.
+    """
     return ht.dbn(
         data,
         degree=2,
         threshold=THRESHOLD,
         subset=5,
         proxies=proxies,
+        bounded=bounded,
         proxy_degree=PROXY_DEGREES,
         omit_times=OUTLYING_DAY,
         seed=seed,

@@ -97,17 +97,9 @@ def _tally(claims: pd.DataFrame) -> str:
 
 def _verdicts(claims: pd.DataFrame, doubts: list[str]) -> Section:
     differing = _readable(claims[claims["verdict"] == DIFFERS])
-    findings = [
-        Text(
-            "; ".join(
-                f"{row.claim}: published {row.published}, computed {row.computed}"
-                for row in rows.itertuples()
-            )
-            + ".",
-            lead=str(explanation),
-        )
-        for explanation, rows in differing.groupby("explanation", sort=False)
-    ]
+    why = differing["explanation"]
+    differing["explanation"] = why.mask(why == why.shift(), "As above.")
+    table = Table(differing[["claim", "published", "computed", "explanation"]], rows=len(differing))
     return Section(
         "What holds",
         [
@@ -116,7 +108,7 @@ def _verdicts(claims: pd.DataFrame, doubts: list[str]) -> Section:
             ),
             *(Text(doubt, tone="bad") for doubt in doubts),
             Items(SOURCES),
-            Section("Where the papers differ", findings),
+            Section("Where the papers differ", [table]),
         ],
     )
 
@@ -135,7 +127,7 @@ def _claims(claims: pd.DataFrame) -> Section:
 
 def _readable(claims: pd.DataFrame) -> pd.DataFrame:
     def text(value: float | str) -> str:
-        return value if isinstance(value, str) else "" if pd.isna(value) else number_text(value, 4)
+        return value if isinstance(value, str) else "" if pd.isna(value) else number_text(value, 5)
 
     return claims.assign(
         **{column: claims[column].map(text) for column in ("published", "computed")}

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 AGREES, DIFFERS, NOT_CHECKABLE = "agrees", "differs", "not checkable"
+UNEXPLAINED = "No cause is known. If the value comes from random draws, try another seed."
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Claim:
     computed: float
     low: float = -math.inf
     high: float = math.inf
-    explanation: str = ""
+    explanation: str = UNEXPLAINED
 
     @property
     def verdict(self) -> str:
@@ -47,7 +48,9 @@ class Claim:
         )
 
 
-def near(claim: str, published: float, computed: float, within: float, why: str = "") -> Claim:
+def near(
+    claim: str, published: float, computed: float, within: float, why: str = UNEXPLAINED
+) -> Claim:
     """A claim of a number, which agrees if the computed one is `within` of it."""
     return Claim(claim, published, float(computed), published - within, published + within, why)
 

@@ -83,7 +83,7 @@ def compute(seed: int, workers: Workers) -> DataDriven:
         "DRAM": recipes.metropolis(model, means, seed, method="dram", steps=SIDE_STEPS),
         "authors' variance": recipes.metropolis(authors, means, seed, None, steps=SIDE_STEPS),
         "without day 5": recipes.metropolis(
-            model, measures.means(day_5=False), seed, steps=SIDE_STEPS
+            model, measures.means(day_5=False), seed, steps=2 * SIDE_STEPS
         ),
     }
     further = {
@@ -91,7 +91,10 @@ def compute(seed: int, workers: Workers) -> DataDriven:
         for family, terms in FURTHER_TERMS.items()
         for term in terms
     }
-    proxy, repeated = recipes.proxy(data, seed), recipes.esindy_dbn(data, seed, PROXIES)
+    proxy, repeated = (
+        recipes.proxy(data, seed),
+        recipes.esindy_dbn(data, seed, PROXIES, bounded=False),
+    )
     model_5 = recipes.model_5(seed)
     return DataDriven(
         equations=equations,

@@ -46,7 +46,7 @@ def _regression(found: DataDriven) -> Section:
         [
             picture(
                 "data-driven-2",
-                "Figure 2. Polynomials of degree 4 (M1) and 2 (M2) through the means without "
+                "Their Figure 2. Polynomials of degree 4 (M1) and 2 (M2) through the means without "
                 "day 5, and their slopes.",
                 [
                     panel("Polynomials", fitted, points(means)),
@@ -109,7 +109,9 @@ def _estimates(found: DataDriven) -> Section:
                 "data-driven-fit", "The equations before and after estimation.", alike(solutions)
             ),
             picture(
-                "data-driven-10", "Figure 10. The mean ± 2 sd of 1,000 curves.", alike(forecasts)
+                "data-driven-10",
+                "Their Figure 10. The mean ± 2 sd of 1,000 curves.",
+                alike(forecasts),
             ),
         ],
     )
@@ -136,14 +138,16 @@ def _ensemble(found: DataDriven) -> Section:
         [
             picture(
                 "data-driven-3",
-                "Figure 3. One proxy set: a cubic (M1) and a quadratic (M2) through the means "
-                "without day 5, plus noise. The paper's own draw of the noise was not published.",
+                "Their Figure 3. One proxy set: a cubic (M1) and a quadratic (M2) through the "
+                "means without day 5, plus noise. Their own draw of the noise was not published.",
                 [panel("", curves, points(found.proxy, "proxy"))],
             ),
             Table(ensemble.table, "esindy_models", "The distinct models of 1,000 members."),
             Table(ensemble.inclusion, "esindy_inclusion", rows=0),
             picture(
-                "data-driven-12", "Figure 12. Each distinct model, from the start (5, 5).", panels
+                "data-driven-12",
+                "Their Figure 12. Each distinct model, from the start (5, 5).",
+                panels,
             ),
             f"Repeated over {len(found.distinct):,} proxy sets, the library's subsets give "
             f"{tally}. A nonlinear term survives in {found.nonlinear}.",
@@ -167,13 +171,13 @@ def _network(found: DataDriven) -> Section:
             Picture(
                 found.model_5.plot(),
                 "data-driven-4",
-                "Figure 4. The network of Model 5, with its weights.",
+                "Their Figure 4. The network of Model 5, with its weights.",
                 "Arrows from M1 and M2 on one day to both on the next",
             ),
             Code("\n".join(found.model_5.conditionals.values())),
             picture(
                 "data-driven-13",
-                "Figure 13. Model 5's mean ± 1.96 sd. The paper's sd is the error on the latest "
+                "Their Figure 13. Model 5's mean ± 1.96 sd. Their sd is the error on the latest "
                 "measured day, so it stops changing after day 14. On the right, noise of a size "
                 "that matches those errors is added at each step and carried forward.",
                 alike(panels),

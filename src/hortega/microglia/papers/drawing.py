@@ -26,7 +26,7 @@ def picture(
     name: str, caption: str, panels: Sequence[Panel], columns: int | None = None
 ) -> Picture:
     """Panels as a figure of the report."""
-    return Picture(draw_panels(panels, columns=columns), name, caption, caption.partition(". ")[0])
+    return Picture(draw_panels(panels, columns=columns), name, caption, caption)
 
 
 def lines(curves: Curves, label: str = "", *, dashed: bool = False) -> list[Layer]:

@@ -194,7 +194,7 @@ def _estimates(found: Mechanistic) -> Iterator[Claim]:
                 published,
                 draws[name].mean(),
                 draws[name].std() / 2,
-                "The paper does not say how it estimated the noise, and the mean moves with that. "
+                "The printed likelihood does not give Table 4, and the one that did is not known. "
                 "The data tell of a only through a*L_M1 and a*L_M2.",
             )
         yield near(

@@ -40,15 +40,19 @@ def _data() -> Section:
     return Section(
         "The data",
         [
-            Table(study.studies().assign(days=days), "studies", "Table 1. The eight studies."),
-            picture("mechanistic-1", "Figure 1. The counts of each study.", [*map(studies, CELLS)]),
-            Table(wide, "counts", "Figure 1, as a table."),
+            Table(
+                study.studies().assign(days=days), "studies", "Their Table 1. The eight studies."
+            ),
+            picture(
+                "mechanistic-1", "Their Figure 1. The counts of each study.", [*map(studies, CELLS)]
+            ),
+            Table(wide, "counts", "Their Figure 1, as a table."),
             picture(
                 "mechanistic-2",
-                "Figure 2. The mean over the studies on each day. Day 5 rests on one study.",
+                "Their Figure 2. The mean over the studies on each day. Day 5 rests on one study.",
                 [panel("", points(data))],
             ),
-            Table(data.mean(), "means", "Figure 2, as a table."),
+            Table(data.mean(), "means", "Their Figure 2, as a table."),
         ],
     )
 
@@ -62,11 +66,13 @@ def _model(found: Mechanistic) -> Section:
         [
             Equations(model),
             Table(
-                table.rename_axis("parameter"), "parameters", "Tables 2 and 3. Values and priors."
+                table.rename_axis("parameter"),
+                "parameters",
+                "Their Tables 2 and 3. Values and priors.",
             ),
             over_studies(
                 "mechanistic-3",
-                "Figure 3. The model at its nominal values, over the means and over each study. "
+                "Their Figure 3. The model at its nominal values, over the means and each study. "
                 f"M1 overtakes M2 on day {found.nominal.takeover:.2f}.",
                 found.nominal,
                 measures.counts(),
@@ -84,7 +90,7 @@ def _sensitivity(found: Mechanistic) -> Section:
         label: (table["total_low"], table["total_high"]) for label, table in tables.items()
     }
     figure = draw_bars(list(order), totals, intervals=intervals, xlabel="generalized total index")
-    caption = "Figure 4. Sobol indices of the integrals over 14 days, with 95% intervals."
+    caption = "Their Figure 4. Sobol indices of the integrals over 14 days, with 95% intervals."
     return Section(
         "Sensitivity",
         [
@@ -121,7 +127,11 @@ def _estimates(found: Mechanistic) -> Section:
             lead="The likelihood as printed does not give Table 4.",
             tone="caution",
         ),
-        Table(table, "mechanistic_estimates", "Table 4. Posterior means, published and computed."),
+        Table(
+            table,
+            "mechanistic_estimates",
+            "Their Table 4. Posterior means, published and computed.",
+        ),
         picture("mechanistic-chains", "The chains of t_M2 under both likelihoods.", alike(chains)),
     ]
     for number, (day_5, label) in enumerate(DAY_5.items(), start=5):
@@ -130,15 +140,18 @@ def _estimates(found: Mechanistic) -> Section:
             Picture(
                 fit.plot(),
                 f"{name}a",
-                f"Figure {number}a. Priors and posteriors {label}.",
+                f"Their Figure {number}a. Priors and posteriors {label}.",
                 "Densities",
             ),
             Picture(
-                fit.plot_pairs(), f"{name}b", f"Figure {number}b. Pairs {label}.", "Joint densities"
+                fit.plot_pairs(),
+                f"{name}b",
+                f"Their Figure {number}b. Pairs {label}.",
+                "Joint densities",
             ),
             over_studies(
                 f"{name}c",
-                f"Figure {number}c. The model at the posterior means {label}.",
+                f"Their Figure {number}c. The model at the posterior means {label}.",
                 curves,
                 measures.means(day_5=day_5),
             ),
@@ -162,13 +175,13 @@ def _forecasts(found: Mechanistic) -> Section:
         [
             picture(
                 "mechanistic-7",
-                "Figure 7. The mean ± 2 sd of 1,000 curves, to day 20.",
+                "Their Figure 7. The mean ± 2 sd of 1,000 curves, to day 20.",
                 alike(short),
             ),
-            picture("mechanistic-8", "Figure 8. The same without day 5, to day 50.", [long]),
+            picture("mechanistic-8", "Their Figure 8. The same without day 5, to day 50.", [long]),
             Text(
                 f"It holds {inside} of the {len(table)} counts that the studies report after day "
-                "0. To forecast what a new study would find, see `hortega demo`.",
+                "0. To forecast what a new study would find, run the demo.",
                 lead="This band is that of the mean curve, not of a measurement.",
                 tone="caution",
             ),
