@@ -6,8 +6,10 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 import hortega as ht
+from hortega.core.errors import quietly
 from hortega.decision.candidates import Procedure
 from hortega.decision.checks import check
+from hortega.decision.groups import group_log_likelihoods
 from hortega.decision.importance import smoothed_weights
 from hortega.decision.influences import influence
 from hortega.decision.scoring import stacking_weights
@@ -224,3 +226,37 @@ def test_an_outlier_is_the_most_influential_value_and_a_surprise():
     assert " at 6 " in values.index[0]
     assert values["surprise"].iloc[0] < 0.01
     assert values["shift"].abs().iloc[0] > 1
+
+
+def test_gompertz_growth_predicts_real_tumours_best(suites):
+    """Every fifth mouse of Vaghi et al. (2020). The benchmark study uses all 66."""
+    file = suites / "data" / "tumour-growth-mice" / "breast_vol_data.txt"
+    data = ht.read_data(file, variables={"Observation": "V"})
+    data = data.subset(data.table["ID"].astype(int) % 5 == 0)
+    shared = "; V(0) = 1; a ~ lognormal(0.4, 1); a varies by ID; observe V ~ lognormal(V, s)"
+    laws = {
+        "exponential": "V' = a*V",
+        "logistic": "V' = a*V*(1 - V/K); K ~ lognormal(2000, 1); K varies by ID",
+        "Gompertz": "V' = a*exp(-b*t)*V; b ~ lognormal(0.1, 1); b varies by ID",
+    }
+    fits = {name: calibrate(law + shared, data, 400) for name, law in laws.items()}
+    with quietly():
+        result = ht.compare(fits, refits=0, seed=1, workers=1)
+    assert list(result.table.index) == ["Gompertz", "logistic", "exponential"]
+
+
+def test_a_groups_likelihood_with_its_effect_integrated_out_is_the_analytic_one():
+    fit = calibrate(LINE + "a varies by study", ess=400)
+    values = fit.sample(200)
+    found = group_log_likelihoods(fit, values, np.random.default_rng(0))
+    draws = pd.DataFrame(values, columns=fit.problem.space.names)
+    exact = [
+        stats.multivariate_normal(a + b * TIMES[:6], np.eye(6) + sd**2).logpdf(VALUES.reshape(3, 6))
+        for a, b, sd in draws[["a", "b", "a_sd_study"]].to_numpy()
+    ]
+    assert np.median(np.abs(found.T - exact)) < 0.25
+
+
+def test_a_noise_level_that_absorbs_the_misfit_does_not_hide_it():
+    fit = calibrate(FLAT.replace("x, 1", "x, sigma"), DATA.assign(x=VALUES + 5 * TIMES), 400)
+    assert "wrong shape" in check(fit, seed=1).headline

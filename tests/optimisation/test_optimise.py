@@ -123,7 +123,8 @@ def test_boehms_optimum_is_found_without_its_published_values(suites):
     blind = problem.model.with_values(
         {k: prior.median for k, prior in problem.model.priors.items()}
     )
-    best = ht.optimise(SimpleNamespace(model=blind, data=problem.data), seed=1, workers=1)
+    with pytest.warns(ht.HortegaWarning, match="end of the range"):
+        best = ht.optimise(SimpleNamespace(model=blind, data=problem.data), seed=1, workers=1)
     assert best.log_likelihood >= -138.23
     assert best.agreeing >= 3
 

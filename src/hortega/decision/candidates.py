@@ -16,7 +16,7 @@ from hortega.data.observations import Observations
 from hortega.data.reading import read_data
 from hortega.inference.fit import Fit
 from hortega.model.model import Model
-from hortega.prediction.posterior import as_forecaster, steps_in_time
+from hortega.prediction.posterior import as_forecaster, caveats_of, steps_in_time
 from hortega.prediction.sources import Candidate, Paths, Request
 
 FOLD_ESS = 400
@@ -58,6 +58,10 @@ class Procedure:
     def sample_paths(self, request: Request) -> Paths:
         """The outcome's paths."""
         return as_forecaster(self.outcome).sample_paths(request)
+
+    def caveats(self, request: Request) -> list[str]:
+        """What the outcome has to say of such a forecast."""
+        return caveats_of(self.outcome, request)
 
 
 @dataclass(frozen=True)

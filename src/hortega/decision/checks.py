@@ -138,7 +138,11 @@ def _statistics(
 ) -> list[tuple[str, str, Statistic]]:
     """The checks that the rows allow: a name, what failure means, and a statistic that grows."""
     found: list[tuple[str, str, Statistic]] = [
-        ("bias", "the curve lies too high or too low throughout", lambda z: abs(z.mean(axis=1))),
+        (
+            "bias",
+            "the curve lies too high or too low throughout",
+            _between(np.zeros(len(rows), int)),
+        ),
         ("spread", "the values scatter more than the noise allows", lambda z: (z * z).mean(axis=1)),
         ("calm", "the values scatter less than the noise implies", lambda z: -(z * z).mean(axis=1)),
         ("outlier", "a value is too far out for this noise", lambda z: abs(z).max(axis=1)),
@@ -163,7 +167,10 @@ def _statistics(
 
 
 def _between(groups: Integers) -> Statistic:
-    """The sum of squares between groups."""
+    """The share of the sum of squares that the means of groups explain.
+
+    As a share, it is not hidden by a noise level that has grown to absorb the misfit.
+    """
     order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
     firsts = np.cumsum(sizes) - sizes
-    return lambda z: (np.add.reduceat(z[:, order], firsts, axis=1) ** 2 / sizes).sum(axis=1)
+    return lambda z: (np.add.reduceat(z[:, order], firsts, 1) ** 2 / sizes).sum(1) / (z * z).sum(1)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 LEVEL = 0.95
 POSTERIOR_ESS = 400
 MOST_RESTARTS = 3
+SEPARATE = "Separate values fit about equally well"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -260,7 +261,7 @@ def _judge(
     places = rivals[:, column]
     if len(apart := places[(places < below.limit) | (places > above.limit)]):
         other = _natural(surface, column, apart[0])[0]
-        reason = f"Separate values fit about equally well: {estimate:.4g} and {other:.4g}."
+        reason = f"{SEPARATE}: {estimate:.4g} and {other:.4g}."
         return row | {"lower": np.nan, "upper": np.nan, "reason": reason}
     if not below.end and not above.end:
         reason = f"The data put it between {lower:.4g} and {upper:.4g}."
@@ -319,20 +320,13 @@ def _summary(
             f"Of {_listed(tangled)}, only {_listed(known)} can be fixed. Give {structure.freedom} "
             "of them a value from elsewhere, or the priors will decide."
         )
-    groups: Mapping[str, list[str]] = {
-        "Nothing that was measured depends on {}.": [
-            names[c] for c in np.flatnonzero(structure.inert)
-        ],
-        "These data are too few or too noisy to pin down {}.": list(
-            table.index[
-                table["structural"]
-                & ~table["identifiable"]
-                & ~table["reason"].str.startswith("Separate")
-            ]
-        ),
-        "Separate values of {} fit about equally well.": list(
-            table.index[table["reason"].str.startswith("Separate")]
-        ),
+    twofold = table["reason"].str.startswith(SEPARATE)
+    loose = table["structural"] & ~table["identifiable"] & ~twofold
+    inert = [names[column] for column in np.flatnonzero(structure.inert)]
+    groups = {
+        "Nothing that was measured depends on {}.": inert,
+        "These data are too few or too noisy to pin down {}.": list(table.index[loose]),
+        "Separate values of {} fit about equally well.": list(table.index[twofold]),
     }
     parts += [text.format(_listed(members)) for text, members in groups.items() if members]
     return " ".join(parts)

@@ -254,8 +254,6 @@ def of_noise(problem: Problem) -> Booleans:
     felt = set(model.dynamic_parameters)
     for version in (model, *map(model.under, model.conditions)):
         felt |= version.reach(*(noise.prediction for noise in model.observations.values()))
-    # The default study factor is bent by the noise's own power, which leaves it at one.
-    felt &= {*problem.original.parameters}
     quiet = np.zeros(len(space), dtype=bool)
     for condition in (None, *problem.data.conditions):
         for name, column in space.columns(condition).items():

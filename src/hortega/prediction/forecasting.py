@@ -16,7 +16,7 @@ from hortega.core.results import Result
 from hortega.core.workers import Workers
 from hortega.data.observations import Observations, as_names
 from hortega.prediction import quantities
-from hortega.prediction.posterior import PosteriorPaths, as_forecaster, steps_in_time
+from hortega.prediction.posterior import PosteriorPaths, as_forecaster, caveats_of, steps_in_time
 from hortega.prediction.quantities import Quantity
 from hortega.prediction.sources import KINDS, Paths, Request
 from hortega.prediction.summaries import check_level, percent, summarise
@@ -238,13 +238,10 @@ def forecast(
 
 def answer(source: Any, request: Request, times: Floats, level: float) -> Forecast:
     """The forecast for a request that has been checked, with its warnings kept but not raised."""
-    notes, forecaster = [], as_forecaster(source)
-    if isinstance(forecaster, PosteriorPaths):
+    if isinstance(forecaster := as_forecaster(source), PosteriorPaths):
         request = forecaster.settled(request)
-    if hasattr(forecaster, "caveats"):
-        notes += forecaster.caveats(request)
     paths = draw_paths(source, request)
-    notes += failure_notes(failed_draws(paths), level)
+    notes = caveats_of(source, request) + failure_notes(failed_draws(paths), level)
     if not np.array_equal(times, request.times):
         paths = {name: x[:, np.searchsorted(request.times, times)] for name, x in paths.items()}
     keys = ("kind", "condition", "group", "intervention", "draws")

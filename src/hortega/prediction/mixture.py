@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hortega.core.errors import InputError
-from hortega.prediction.posterior import as_forecaster, steps_in_time
+from hortega.prediction.posterior import as_forecaster, caveats_of, steps_in_time
 from hortega.prediction.sources import Forecaster, Paths, Request
 
 if TYPE_CHECKING:
@@ -57,8 +57,5 @@ class Mixture:
 
     def caveats(self, request: Request) -> list[str]:
         """What the members that count have to say of such a forecast."""
-        counted = map(as_forecaster, self._counted)
-        notes = [
-            x for member in counted if hasattr(member, "caveats") for x in member.caveats(request)
-        ]
+        notes = [note for member in self._counted for note in caveats_of(member, request)]
         return list(dict.fromkeys(notes))

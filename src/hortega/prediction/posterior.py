@@ -18,6 +18,8 @@ from hortega.model.functions import symbol
 from hortega.model.model import Model
 from hortega.prediction.sources import Forecaster, Paths, Request
 
+MOST_NUMBERS = 250_000_000  # which is 2 GB
+
 
 def as_forecaster(source: Any) -> Forecaster:
     """The source behind the interface that `forecast` uses, or an error that says what to pass."""
@@ -29,6 +31,12 @@ def as_forecaster(source: Any) -> Forecaster:
             f"{type(source).__name__}. Use calibrate to fit a model, or simulate for its curve."
         )
     return source
+
+
+def caveats_of(source: Any, request: Request) -> list[str]:
+    """The warnings that a source attaches to a forecast, if it has a `caveats` method."""
+    forecaster = as_forecaster(source)
+    return list(forecaster.caveats(request)) if hasattr(forecaster, "caveats") else []
 
 
 def steps_in_time(source: Any) -> bool:
@@ -57,6 +65,11 @@ class PosteriorPaths:
             model, parameters = _intervene(model, parameters, request, extra)
         usual = [*model.observations, *(model.states if request.kind == "curve" else ())]
         wanted = {name: _needs(model, name, request.kind) for name in request.variables or usual}
+        if (count := request.draws * len(request.times) * len(wanted)) > MOST_NUMBERS:
+            raise InputError(
+                f"The forecast would hold {count:,} numbers, over the limit of {MOST_NUMBERS:,}. "
+                "Ask for fewer draws, times or variables."
+            )
         solved = solve_arguments(model, wanted, parameters, request.times, request.workers)
         shape = request.draws, len(request.times)
         for given in solved.values():

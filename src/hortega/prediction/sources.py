@@ -50,7 +50,11 @@ class Request:
 
 @runtime_checkable
 class Forecaster(Protocol):
-    """A source of forecasts. Its `data` and `warnings`, if it has them, go with the forecast."""
+    """A source of forecasts.
+
+    It may also have `data` to draw with a forecast, `discrete` if time moves in whole steps, and
+    `caveats(request)`, which gives a forecast's warnings.
+    """
 
     def sample_paths(self, request: Request) -> Paths:
         """Answer the request, or raise InputError for a part of it that has no meaning here."""
