@@ -161,7 +161,8 @@ def _seeds(fitter: Fitter, rng: np.random.Generator) -> list[Candidate]:
     """First guesses under both usual kinds of noise, and the model with no flows."""
     levels = np.array([means.mean(axis=0) for _, means in fitter.pieces.curves])
     constants = np.zeros(len(fitter.dynamics.space.constants))
-    seeds = {((), ADDITIVE): Candidate((), np.zeros(0), constants, levels)}
+    still = Candidate((), np.zeros(0), constants, levels)
+    seeds = {(still.flows, ADDITIVE): still}
     for shape in (ADDITIVE, PROPORTIONAL):
         for trust in (1.0, 0.3):
             seeds |= {

@@ -95,7 +95,9 @@ class Discovery(Result):
         """The probability that some equation has a term that is neither constant nor linear."""
         powers = self.average.translator.fitter.dynamics.space.library.powers
         bent: Booleans = np.array([own is None or sum(own) > 1 for own in powers])
-        return float(min(self.average.weights @ self._coefficients[..., bent].any(axis=(1, 2)), 1))
+        return min(
+            float(self.average.weights @ self._coefficients[..., bent].any(axis=(1, 2))), 1.0
+        )
 
     @cached_property
     def _coefficients(self) -> Floats:
@@ -104,7 +106,7 @@ class Discovery(Result):
 
     @cached_property
     def _probabilities(self) -> Floats:
-        return np.minimum(np.tensordot(self.average.weights, self._coefficients != 0, 1), 1.0)
+        return np.tensordot(self.average.weights, self._coefficients != 0, 1).clip(0.0, 1.0)
 
     @property
     def headline(self) -> str:
@@ -119,8 +121,9 @@ class Discovery(Result):
         nothing = "The known part is enough. " if known else "No dynamics were found. "
         start, weight = "" if self.dynamic else nothing, self.weights[0]
         if self.decisive:
-            share = f"{weight:.0%}" if weight < 0.99 else "over 99%"
-            return f"{start}Among the terms offered, the data favour this model ({share})."
+            return (
+                f"{start}Among the terms offered, the data favour this model ({_percent(weight)})."
+            )
         rivals = max(2, int(np.searchsorted(np.cumsum(self.average.weights), 0.9)) + 1)
         terms = self.inclusion.sort_values("probability", ascending=False, kind="stable")
         sentences = [
@@ -130,7 +133,9 @@ class Discovery(Result):
         sure = terms["probability"] >= 0.9
         doubtful = ~sure & (terms["probability"] >= 0.1)
         for label, rows in (("Well supported", terms[sure]), ("In doubt", terms[doubtful])):
-            named = [f"{term} in {name}' ({p:.0%})" for name, term, p, _ in rows.to_numpy()[:8]]
+            named = [
+                f"{term} in {name}' ({_percent(p)})" for name, term, p, _ in rows.to_numpy()[:8]
+            ]
             sentences += [f"{label}: {', '.join(named)}{', ...' if len(rows) > 8 else '.'}"] * bool(
                 named
             )
@@ -177,12 +182,12 @@ class Discovery(Result):
                 curves = Solver(model.under(run)).solve(times, {}).values[:, 0]
                 for name, curve in zip(model.states, curves, strict=True):
                     layers[name].append(Line(times, curve, label, colour=colour, dashed=rank > 0))
-            for name, own in rows.groupby("variable", sort=False):
+            for variable, own in rows.groupby("variable", sort=False):
                 hollow = own["censoring"].to_numpy() != "" if "censoring" in own else False
                 points = Points(
                     own["time"], own["value"], run or "measured", colour=colour, hollow=hollow
                 )
-                layers[str(name)].append(points)
+                layers[str(variable)].append(points)
         xlabel = with_unit("time", units.get("time"))
         panels = [
             Panel(own, xlabel=xlabel, ylabel=with_unit(name, units.get(name)))
@@ -208,3 +213,8 @@ class Discovery(Result):
             title="Which terms belong",
             limits=(0, 1),
         )
+
+
+def _percent(probability: float) -> str:
+    """A search cannot make anything certain."""
+    return f"{probability:.0%}" if probability < 0.995 else "over 99%"

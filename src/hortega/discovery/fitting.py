@@ -22,6 +22,7 @@ VALUE_SCALE = 2.5
 START_SD = 5.0
 # How many values' worth of belief says that the variables are about equally noisy.
 POOLING = 3.0
+RTOL = 1e-5
 # Misses below this are the solver's own, and no term should be bought to explain them.
 LEAST_NOISE = 5e-4
 # Steps this small leave the solver's choice of steps alone, so its error cancels.
@@ -61,18 +62,17 @@ class Fitter:
     plausibility: Plausibility
     pieces: Pieces
     horizon: float | None = None
-    rtol: float = 1e-5
 
     @cached_property
     def solver(self) -> Solver:
         """A model that needs many more steps than there are points is wild, and fails cheaply."""
-        steps = (300 + 6 * self.pieces.times.shape[1]) * (1e-5 / self.rtol) ** 0.25
-        return self.dynamics.solver(self.rtol, int(steps))
+        return self.dynamics.solver(RTOL, 300 + 6 * self.pieces.times.shape[1])
 
     @cached_property
     def far_solver(self) -> Solver:
-        steps = (1000 + 10 * self.pieces.times.shape[1]) * min(self.horizon or 1, 100)
-        return self.dynamics.solver(1e-5, int(steps))
+        """For following whole runs up to the horizon."""
+        longest = max(len(times) for times, _ in self.pieces.record.curves)
+        return self.dynamics.solver(RTOL, int((1000 + 10 * longest) * (self.horizon or 1)))
 
     def fit(
         self, candidates: Sequence[Candidate], rounds: int, workers: Workers, absolute: float = 0.03
@@ -248,20 +248,22 @@ class Batch:
         if not fitter.horizon:
             return np.ones(len(points), dtype=bool), np.zeros(len(points), dtype=bool)
         _, constants, starts = self.split(points)
-        times = (fitter.horizon - pieces.onsets)[:, None] * np.linspace(0, 1, 17)
+        starts, onsets = pieces.run_starts(starts), pieces.record.onsets
+        times = (fitter.horizon - onsets)[:, None] * np.linspace(0, 1, 17)
         coefficients = self.coefficients(points, which)
         states = fitter.dynamics.solve(
-            fitter.far_solver, coefficients, constants, starts, pieces.onsets, times
+            fitter.far_solver, coefficients, constants, starts, onsets, times
         )
         # Steady exponential growth is no blow-up, so the limit grows as the data did.
         with np.errstate(over="ignore"):
             limit = BLOW_UP * pieces.record.largest * pieces.record.growth ** (fitter.horizon - 1)
         bounded = (np.abs(states).max(axis=(2, 3)) <= limit[:, None]).all(axis=0)
-        return bounded, (states[fitter.plausibility.positive] < -0.1).any(axis=(0, 2, 3))
+        negative = (states[fitter.plausibility.positive] < -0.1).any(axis=(0, 2, 3))
+        return bounded, np.asarray(negative)
 
     def _predict(self, coefficients: Floats, points: Floats) -> Floats:
         pieces, (_, constants, starts) = self.pieces, self.split(points)
         states = self.fitter.dynamics.solve(
             self.fitter.solver, coefficients, constants, starts, pieces.onsets, pieces.times
         )
-        return states.swapaxes(0, 1).reshape(len(points), -1).take(pieces.source, axis=1)
+        return np.take(states.swapaxes(0, 1).reshape(len(points), -1), pieces.source, axis=1)

@@ -14,8 +14,8 @@ from sympy import Expr
 
 from hortega.core.arrays import Booleans, Floats, Integers
 from hortega.core.errors import InputError, ModelError, require_known
+from hortega.core.names import unused_name
 from hortega.data.observations import as_names
-from hortega.discovery.assembly import unused_name
 from hortega.discovery.library import Library, build_library
 from hortega.discovery.record import Record
 from hortega.engine.formulas import Formulas

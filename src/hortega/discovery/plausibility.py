@@ -78,7 +78,7 @@ class Plausibility:
         if self._required.size:
             unmet = 1.0 * ~self._required[flows].any(axis=1)
             gains -= RULED_OUT * (unmet @ self._required[:-1].T)
-        return gains
+        return np.asarray(gains)
 
 
 def _log_odds(space: Space, positive: Booleans) -> tuple[Floats, Booleans]:

@@ -173,7 +173,7 @@ def wild_guesses(fitter: Fitter, rng: np.random.Generator, shape: int) -> list[C
             values = np.column_stack([values, 2.0 * (picks % 2) - 1])
     values *= np.exp(rng.uniform(0, 2.2, (count, 1)) + 0.5 * rng.standard_normal(values.shape))
     order = np.argsort(flows, axis=1)
-    flows, values = (np.take_along_axis(each, order, axis=1) for each in (flows, values))
+    flows, values = np.take_along_axis(flows, order, 1), np.take_along_axis(values, order, 1)
     constants = rng.standard_normal((count, len(space.constants)))
     starts = np.where(prior.positive, np.abs(pieces.first_values), pieces.first_values)
     guesses = [

@@ -128,6 +128,11 @@ class Record:
         return curves
 
     @cached_property
+    def onsets(self) -> Floats:
+        """When each run was first measured."""
+        return np.array([times[0] for times, _ in self.curves])
+
+    @cached_property
     def positive(self) -> Booleans:
         """The variables that are below zero by no more than noise would explain."""
         below = np.bincount(self.variable, np.minimum(self.value, 0) ** 2)
@@ -141,7 +146,8 @@ class Record:
     @cached_property
     def largest(self) -> Floats:
         """The greatest size of each variable, and at least its typical size."""
-        return np.maximum(np.abs(np.vstack([means for _, means in self.curves])).max(axis=0), 1.0)
+        sizes = np.abs(np.vstack([means for _, means in self.curves]))
+        return np.asarray(sizes.max(axis=0, initial=1.0))
 
     @cached_property
     def growth(self) -> Floats:
@@ -266,7 +272,7 @@ class Pieces:
         return np.array([means[0] for _, means in self.curves])
 
     def run_starts(self, starts: Floats) -> Floats:
-        """From (..., piece, variable) to (..., run, variable). The data stand in for any missing."""
+        """From (..., piece, variable) to (..., run, variable); the data fill any gap."""
         firsts = np.array([means[0] for _, means in self.record.curves])
         found = np.broadcast_to(firsts, (*starts.shape[:-2], *firsts.shape)).copy()
         for piece, (run, first, _) in enumerate(self.stretches):

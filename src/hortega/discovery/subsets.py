@@ -46,7 +46,7 @@ def best_subsets(
         width = max(map(len, sets))
         flows = np.array([own + (size,) * (width - len(own)) for own in sets], dtype=np.int64)
         block = gram[flows[:, :, None], flows[:, None]] + np.eye(width)
-        inverse = np.linalg.inv(block)
+        inverse = np.asarray(np.linalg.inv(block), dtype=np.float64)
         values = (inverse @ pull[flows][..., None])[..., 0]
         rest = prior(flows, values) - 0.5 * np.linalg.slogdet(block)[1]
         return flows, inverse, values, (values * pull[flows]).sum(axis=1), rest

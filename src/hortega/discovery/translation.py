@@ -11,7 +11,8 @@ import sympy
 from sympy import Expr
 
 from hortega.core.arrays import Floats
-from hortega.discovery.assembly import equation_lines, unused_name
+from hortega.core.names import unused_name
+from hortega.discovery.assembly import equation_lines
 from hortega.discovery.fitting import BLOW_UP, Candidate, Fitter
 from hortega.model import algebra
 from hortega.model.functions import TIME, Where, names_in, symbol
@@ -44,19 +45,14 @@ class Translator:
                 return found
         return cls(fitter, record.origin, waits=True)
 
-    @property
-    def onsets(self) -> Floats:
-        """When each run was first measured, on the record's clock."""
-        return np.array([times[0] for times, _ in self.fitter.dynamics.record.curves])
-
     def starts(self, coefficients: Floats, constants: Floats, starts: Floats) -> Floats:
         """(model, run, variable) in the user's units; NaN where a run cannot be traced back."""
         fitter, record = self.fitter, self.fitter.dynamics.record
         starts = fitter.pieces.run_starts(starts)
-        lags = self.onsets + (record.origin - self.start_time) / record.span
+        lags = record.onsets + (record.origin - self.start_time) / record.span
         if lags.any() and not self.waits:
             starts = fitter.dynamics.solve(
-                fitter.solver, coefficients, constants, starts, self.onsets, lags[:, None], -1.0
+                fitter.solver, coefficients, constants, starts, record.onsets, lags[:, None], -1.0
             )[..., 0].transpose(1, 2, 0)
             impossible = (starts < 0) & fitter.plausibility.positive
             starts[impossible | (np.abs(starts) > BLOW_UP * record.largest)] = np.nan
@@ -105,7 +101,7 @@ class Translator:
         parameters |= {k: x for k, x in space.fixed.items() if k in used}
 
         runs = {}
-        for run, own, begins in zip(record.runs, starts, self.onsets, strict=True):
+        for run, own, begins in zip(record.runs, starts, record.onsets, strict=True):
             pairs = {k: self._start(i, own[i]) for i, k in enumerate(firsts)}
             values = {k: value for k, (value, _) in pairs.items()}
             values |= {onset: record.clock(float(begins))} if self.waits else {}
@@ -113,7 +109,7 @@ class Translator:
         if self.waits:
             begun = algebra.compare(">=", TIME, symbol(onset))
             rates = [algebra.call(Where, begun, rate, sympy.S.Zero) for rate in rates]
-        usual = runs[record.runs[int(self.onsets.argmin())]]
+        usual = runs[record.runs[int(record.onsets.argmin())]]
         return Model(
             equations=dict(zip(record.variables, rates, strict=True)),
             starts=dict(zip(record.variables, map(symbol, firsts), strict=True)),
@@ -137,7 +133,7 @@ class Translator:
     def constants(self, candidate: Candidate) -> dict[str, float]:
         """The fitted constants that the candidate uses."""
         space = self.fitter.dynamics.space
-        used = space.mentions[[*candidate.flows, -1]].any(axis=0)
+        used = np.asarray(space.mentions[[*candidate.flows, -1]].any(axis=0))
         values = zip(space.constants, space.constant_values(candidate.constants), used, strict=True)
         return {name: float(value) for name, value, needed in values if needed}
 
