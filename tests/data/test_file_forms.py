@@ -56,6 +56,7 @@ FORMS = {
     "Excel's separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "title": "Microglia counts\n\n" + CLEAN,
     "title with commas": "Table 1, microglia, by day, in mice\n" + CLEAN,
+    "title about time": "Table 1, cells over time, in mice, all\n" + CLEAN,
     "padded title": "Counts,,\n,,\n" + CLEAN,
     "instrument details": "Exported,2024-03-01\nTime,12:30\nMice,6\n\n" + CLEAN,
     "caption over columns": ",Cell counts,\n" + CLEAN,
@@ -213,6 +214,9 @@ def test_dataframes(rows):
     for source in (frame, indexed, indexed.T, frame.astype(str), frame.convert_dtypes()):
         assert rows(read_data(source)) == EXPECTED
     assert rows(read_data(frame.to_dict("list"))) == EXPECTED
+    assert (
+        rows(read_data(as_days.assign(time=as_days["time"] + pd.Timestamp(2024, 1, 1)))) == EXPECTED
+    )
     assert rows(read_data(as_days, time_unit="days")) == EXPECTED
     pd.testing.assert_frame_equal(frame, before)
 

@@ -73,7 +73,7 @@ class Column:
     @cached_property
     def distinct(self) -> tuple[Integers, list[Cell]]:
         """Each row's place among the distinct cells, and those cells, cleaned."""
-        codes, found = pd.factorize(self.cells.values)
+        codes, found = pd.factorize(self.cells.array)
         cells = np.asarray(found, dtype=object).tolist()
         if not cell_forms.are_clean(cells):
             cells = [as_cell(cell) for cell in cells]

@@ -19,7 +19,7 @@ _TIME_RANKS = (
     r"|(study|elapsed|sampling|sample|post ?\w+) (time|days?|hours?|weeks?)",
     r"(years?|months?)( (post|after|since)\b.*)?|generations?|steps?|passages?|cycles?",
     r"dates?|date ?time|timestamp",
-    r"[thd]|mins?|secs?|wks?|div|age|.+ (time|days?|hours?|weeks?)",
+    r"[thd]|mins?|secs?|wks?|div|age|.+ time",
 )
 _STATISTICS = {
     "mean": r"means?|avg|average",
@@ -89,6 +89,8 @@ class Heading:
         if self.whole == "T":  # More often T cells or temperature.
             return len(_TIME_RANKS) - 1
         words = self.key.split()
+        if words[1:][-1:] == ["time"] and words[-2] in ("over", "by", "with", "vs", "in"):
+            return None  # A title.
         if words[:1] == ["time"] and len(words) == 2 and not time_unit(words[1]):
             return 0 if words[1] in ("point", "points", "elapsed", "pi") else None
         ranks = (r for r, forms in enumerate(_TIME_RANKS) if re.fullmatch(forms, self.key))
