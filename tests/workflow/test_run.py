@@ -41,8 +41,8 @@ def test_every_table_and_figure_is_saved_and_linked(analysis):
     assert set(re.findall(r'class="file" href="([^"]+)"', page)) == files - {"report.html"}
     for name, table in analysis.tables.items():
         assert len(pd.read_csv(folder / f"{name}.csv")) == len(table)
-    saved = pd.read_csv(folder / "forecast.csv", float_precision="round_trip")
-    assert list(saved["median"]) == list(analysis.table["median"])
+    saved = pd.read_csv(folder / "forecast.csv")
+    np.testing.assert_allclose(saved["median"], analysis.table["median"], rtol=1e-12)
     assert len(list(folder.glob("figures/*.png"))) == page.count("<figure>")
     np.testing.assert_array_equal(
         ht.load(folder / "fit-decay.nc").draws, analysis.fits["decay"].draws

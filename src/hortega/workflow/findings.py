@@ -51,11 +51,10 @@ def verdict(record: Record) -> Text:
     if lead and lead.checks and not lead.checks.passed:
         text = f"The fit converged, but '{lead.name}' does not describe the data well. "
         return Text(text + lead.checks.headline, lead="Use with care.", tone="caution")
-    if record.comparison and record.comparison.table["unreliable"].any():
-        text = (
-            "The fits converged, but some scores in the comparison are doubtful: see Diagnostics."
-        )
-        return Text(text, lead="Use with care.", tone="caution")
+    if record.comparison and (doubts := record.comparison.table["unreliable"] > 0).any():
+        names = listed(f"'{name}'" for name in doubts.index[doubts])
+        text = f"The fits converged, but the comparison's score for {names} is doubtful."
+        return Text(f"{text} See Diagnostics.", lead="Use with care.", tone="caution")
     checked = f", and no check finds a misfit of '{lead.name}'" if lead and lead.checks else ""
     return Text(
         f"Every step finished, every fit converged{checked}.", lead="Complete.", tone="good"
