@@ -166,13 +166,14 @@ class _Body:
         content.seek(len(above.encode(errors="replace")))
         # One spare column, as pandas cuts short a row that is too long if it starts a chunk.
         columns = range(width + 1)
+        missing: Any = {place: [""] if place in kept else MISSING for place in columns}
         with pd.read_csv(
             content,
             sep=delimiter,
             header=None,
             names=columns,
             dtype=types,
-            na_values={place: [""] if place in kept else MISSING for place in columns},
+            na_values=missing,
             keep_default_na=False,
             decimal=mark or ".",
             skipinitialspace=delimiter == " " or f"{delimiter} " in text[:HEAD_TEXT],
