@@ -237,7 +237,7 @@ def _groups(fit: Fit) -> dict[tuple[str, str], Booleans]:
     for column in ("time", *fit.data.labels):
         codes, names = pd.factorize(table[column], sort=column == "time")
         if 1 < len(names) <= (MOST_TIMES if column == "time" else min(len(table) - 1, 1000)):
-            for code in np.flatnonzero(np.bincount(codes) > (column == "time")):
+            for code in np.flatnonzero(np.bincount(codes) > (column == "time")).tolist():
                 name = f"{names[code]:g}" if column == "time" else str(names[code])
                 found[column, name] = codes == code
     return found
