@@ -64,6 +64,7 @@ def test_degenerate_numbers_can_be_drawn(values):
     for figure in (
         draw_panels([Panel(layers, log_y=None)]),
         draw_bars(list(x), values),
+        draw_heat_map(np.reshape(values, (-1, 1)), list(x), ["a"]),
         draw_distributions(draws),
         draw_pairs(draws),
     ):

@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 import hortega as ht
 from hortega.cli.main import app
 from hortega.workflow import steps
+from hortega.workflow.findings import describe_data
 from hortega.workflow.timing import round_times, usual_horizon
 
 pytestmark = pytest.mark.filterwarnings("ignore::hortega.HortegaWarning")
@@ -170,3 +171,10 @@ def test_default_times_are_round(start, last, until):
     times = round_times(start, until, discrete=False)
     assert (times[0], times[-1]) == (start, until)
     assert last in times and len(times) <= 152
+
+
+def test_the_data_are_described_with_their_limits_and_turning_points():
+    data = ht.read_data({"Time (days)": [0, 1, 2], "x (mg)": ["3", "9", "<2"]})
+    assert list(describe_data(data))[1] == (
+        "x goes from 3 mg at day 0 to below 2 at day 2, by way of a high of 9 at day 1."
+    )

@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from hortega.figures import style
+from hortega.figures.panels import draw_panels
 
 MOST_NAMES = 40
 
@@ -82,6 +83,8 @@ def draw_heat_map(
     diverging: bool = False,
 ) -> style.Canvas:
     """A (row, column) matrix in colour, with its numbers written in where they fit."""
+    if not (len(rows) and len(columns)):
+        return draw_panels([], title=title)
     title = style.first_of(title, MOST_NAMES, len(rows), "rows")
     rows = rows[:MOST_NAMES]
     cells = np.ma.masked_invalid(np.asarray(values, dtype=float)[:MOST_NAMES])

@@ -19,7 +19,8 @@ from hortega.workflow.steps import Outcome, Record
 MOST_SENTENCES = 6
 MOST_QUOTED = 3  # equations
 NOTABLE_RATIO = 3.0
-_CLOCKS = {"": "time", "d": "day", "day": "day", "days": "day", "week": "week", "weeks": "week"}
+_BOUNDS = {frozenset(): "", frozenset(["left"]): "below ", frozenset(["right"]): "above "}
+_CLOCKS = {"": "time", "days": "day", "weeks": "week", "months": "month", "years": "year"}
 
 
 def findings(record: Record) -> dict[str, list[str]]:
@@ -130,7 +131,10 @@ def _course(data: Observations, key: Any, rows: pd.DataFrame) -> str:
 
     def point(time: Any, unit: str | None = None) -> str:
         lone = " (a single value)" * bool(counts[time] == 1 < counts.median())
-        return f"{_amount(means[time], unit)} at {moment(time, data)}{lone}"
+        # A mean that includes a limit of detection is itself only a limit.
+        sides = frozenset(rows["censoring"][rows["time"] == time] if "censoring" in rows else ())
+        bound = _BOUNDS.get(sides - {""}, "roughly ")
+        return f"{bound}{_amount(means[time], unit)} at {moment(time, data)}{lone}"
 
     first, last, unit = means.index[0], means.index[-1], data.units.get(key[0])
     if first == last:

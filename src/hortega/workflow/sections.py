@@ -91,8 +91,6 @@ class Sections:
             yield Section(f"Scenario{condition}: {scenario.treated.request.intervention}", picture)
 
     def _bands(self, outcome: Outcome) -> Iterator[Part]:
-        from hortega.prediction.plotting import plot_forecast
-
         kept_back = self.record.inputs.validation
         for condition, forecasts in list(outcome.forecasts.items())[:MOST_DRAWN]:
             shown = kept_back
@@ -106,7 +104,7 @@ class Sections:
                 "a value yet to be measured."
             )
             yield from self._picture(
-                partial(plot_forecast, [forecasts[-1], forecasts[0]], "quantile", shown),
+                partial(forecasts[-1].plot, data=shown),
                 "forecast" + (f"-{condition}" if len(outcome.forecasts) > 1 else ""),
                 caption,
                 " ".join(findings.describe_forecast(forecasts, self.data)),

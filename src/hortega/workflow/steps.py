@@ -148,7 +148,7 @@ def _fit(record: Record, ess: int, common: dict[str, Any]) -> dict[str, Any]:
             record.outcomes[name], procedures[name] = Outcome(name, procedure.outcome), procedure
     if not inputs.models and not inputs.recipes:
         # Nothing else could follow a failure here, so it is the caller's to hear of.
-        found = ht.discover(inputs.data, horizon=max(inputs.until, inputs.last) or None, **common)
+        found = ht.discover(inputs.data, horizon=max(inputs.until, inputs.last), **common)
         record.outcomes[DISCOVERED] = Outcome(DISCOVERED, found)
     return rivals | procedures
 
