@@ -9,6 +9,7 @@ import numpy as np
 
 from hortega.core.arrays import Floats
 from hortega.core.errors import DataError, ModelError, suggest
+from hortega.core.names import unused_name
 from hortega.inference.space import is_positive
 from hortega.model.functions import names_in, symbol
 from hortega.model.model import Model, RandomEffect
@@ -170,9 +171,7 @@ def _default_noise(model: Model, table: pd.DataFrame, measured: dict[str, Floats
     taken = _names(model).union(*(_undefined(model, v) for v in model.observations))
 
     def new(name: str) -> str:
-        while name in taken:
-            name += "_"
-        taken.add(name)
+        taken.add(name := unused_name(name, taken))
         return name_text(name)
 
     signed = {variable: bool(values.min() < 0) for variable, values in measured.items()}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -103,6 +104,18 @@ class Problem:
         limited = copy(self)
         limited.rows = Rows(self.space, self.data.table, self.rtol, max_steps)
         return limited
+
+    @cached_property
+    def usual_steps(self) -> int | None:
+        """About how many solver steps the nominal values take, or None if they fail."""
+        steps = 16
+        while self.limited(steps).evaluate(self.space.nominal)[1][0]:
+            if steps == 16 and self.evaluate(self.space.nominal)[1][0]:
+                return None
+            steps = min(4 * steps, MOST_STEPS)
+            if steps == MOST_STEPS:
+                break
+        return steps
 
     def evaluate(self, values: Floats) -> tuple[Floats, Booleans]:
         """The log-likelihood of each sample, and whether a solve failed for it."""

@@ -15,6 +15,7 @@ import pandas as pd
 
 from hortega.core.arrays import Floats
 from hortega.core.errors import HortegaError, InputError
+from hortega.core.names import unused_name
 from hortega.core.storage import PathLike, atomic
 from hortega.data.observations import Observations
 from hortega.inference.problem import Problem
@@ -40,9 +41,7 @@ def as_dataset(space: Space, draws: Floats) -> xr.Dataset:
     variables: dict[str, Any] = {}
 
     def unused(name: str) -> str:
-        while name in variables or name in coordinates:
-            name += "_"
-        return name
+        return unused_name(name, variables | coordinates)
 
     for index, name in enumerate(space.names[: space.shared]):
         variables[unused(name)] = (("chain", "draw"), draws[..., index])

@@ -56,14 +56,17 @@ def _refit(
 
 
 def adapt(
-    target: Target, state: State, trail: State, crew: Crew, attempt: int
+    target: Target, state: State, trail: State, crew: Crew, attempt: int, ess: int
 ) -> tuple[Kernel, State, State, Record]:
     """Refit the proposals to the population's trail until it settles and they stop improving.
 
-    Later attempts take longer, and give the proposals heavier tails.
+    A long run is worth a fit to more draws. Later attempts take longer, and give the proposals heavier tails.
     """
     effective, odds = max(len(state) / 2, len(trail) / 4), FIRST_ODDS
     sweeps = (10 if target.groups else 3) << attempt
+    wanted = min(ess / 20, 4000)
+    sweeps = max(sweeps, min(64, round(4 * wanted / len(state))))
+    kept = max(4 << attempt, math.ceil(2 * wanted / max(256, len(state))))
     best, allowance, drifting = 0.0, crew.spent + 0.15, bool(target.groups and not attempt)
     while True:
         target, state = _refit(target, state, crew, None if trail is state else trail, effective)
@@ -72,13 +75,13 @@ def adapt(
         # Steps within the mixture cannot go far beyond where the population has been.
         chosen = 0.25 * odds + 0.75 * DIFFERENCE_ODDS if drifting else odds
         kernel, before, settled = Kernel(target, mixture, archive, chosen), state, not drifting
-        state, trail, record = crew.stir(kernel, state, sweeps, kept=4 << attempt)
-        odds = record.odds()
+        state, trail, record = crew.stir(kernel, state, sweeps, kept=kept)
+        odds, enough = record.odds(), effective >= min(wanted, len(trail)) or sweeps >= 64
         effective = min(len(trail), len(state) * (1 + sweeps * record.stride / 3))
         drifting = _drifts(before, state, target.outer)
         good = record.acceptance > 0.55 or (record.stride > 0.25 and target.groups > 0)
         improving = record.stride > 1.15 * best and not good
-        if (settled and not drifting and not improving) or crew.spent > allowance:
+        if (settled and enough and not drifting and not improving) or crew.spent > allowance:
             return replace(kernel, odds=odds), state, trail, record
         best = max(best, record.stride) if settled else 0.0
         sweeps = min(math.ceil(sweeps * (1.1 if drifting else 1.6)), 128 << attempt)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -56,8 +56,10 @@ def sample(
         values = part_groups(target, state, crew) if grouped else state.values
         state = trail = target.evaluate(target.locate(values), crew.tally)
         for attempt in range(MOST_ATTEMPTS):
-            kernel, state, trail, record = adapt(target, state, trail, crew, attempt)
+            kernel, state, trail, record = adapt(target, state, trail, crew, attempt, ess)
             plan = _plan(kernel, record, ess, attempt)
+            if plan.leaps and not target.groups:  # a fresh draw would be one more leap
+                kernel = replace(kernel, odds=np.append(0, kernel.odds[1:] / (1 - kernel.odds[0])))
             patient = attempt == MOST_ATTEMPTS - 1 or crew.spent > 0.5
             draws, diagnosis = _run(kernel, state, plan, ess, crew, patient)
             if diagnosis.meets(ess) or patient:
@@ -78,17 +80,19 @@ def _plan(kernel: Kernel, record: Record, ess: int, attempt: int) -> Plan:
     # Effective draws a second. Rare acceptance also means uneven weights, hence the square.
     by_leaps = acceptance**2 / cost
     by_sweeps = 0.5 * record.stride / (kernel.calls * (cost + overhead / 32))
-    leaping = by_leaps > by_sweeps and acceptance > 0.08
-    if leaping and not attempt:
-        team, teams = 4, int(np.clip(ess / (16 * ESS_PER_CHAIN), 2, MOST_JOBS))
-        leaps = int(np.clip(6 * kernel.calls * overhead / (team * cost), 4, 512))
-        thin = max(1, round(0.7 / acceptance))
+    if by_leaps > by_sweeps and acceptance > 0.08:
+        # Leaps can stick where the proposal is thin. Sweeps free them, so retries take more.
+        team = 16 if attempt else 4
+        teams = int(np.clip(ess / (4 * team * ESS_PER_CHAIN), 1 if attempt else 2, MOST_JOBS))
+        leaps = int(
+            np.clip((2 if attempt else 6) * kernel.calls * overhead / (team * cost), 4, 512)
+        )
+        thin = max(1, round((1 + attempt) * 0.7 / acceptance))
     else:
-        # Leaps can stick where the proposal is thin. Sweeps free them, and get half of the time.
         team = 16 * int(np.clip(min(overhead / (32 * cost), ess / (16 * ESS_PER_CHAIN)), 1, 4))
         teams = int(np.clip(ess / (team * ESS_PER_CHAIN), 1, MOST_JOBS))
         leaps = int(min(kernel.calls * overhead / (team * cost), 32)) if acceptance > 0.04 else 0
-        thin = leaps + 1 if leaps else int(np.clip(0.3 / (record.stride + 1e-9), 1, 64))
+        thin = max(leaps + 1, int(min(0.3 / (record.stride + 1e-9), 64)))
     cycle = (kernel.calls + bool(leaps)) * overhead + team * (leaps + kernel.calls) * cost
     return Plan(teams, team, leaps, thin, teams * cycle / (leaps + 1))
 
@@ -112,7 +116,7 @@ def _run(
         diagnosis = diagnose(draws.transpose(1, 2, 0))
         shortfall, length = diagnosis.shortfall(ess), draws.shape[2]
         # Adapting again costs about as much as the warm-up did.
-        poor = length * thin * shortfall > 8 * first * plan.thin
+        poor = shortfall > 2.5 and length * thin * shortfall > 8 * first * plan.thin
         poor &= length * thin * plan.seconds * (shortfall - 1) > 0.3
         hopeless = length * thin * plan.seconds * (shortfall - 1) > 20 * crew.budget
         if diagnosis.meets(ess) or more >= affordable or (hopeless if patient else poor):

@@ -108,7 +108,7 @@ class Grouped(Target):
         for i, effect in enumerate(self.effects, self.outer):
             values[effect.columns] = state.values[effect.columns, None]
             values[effect.columns, 1 + i] = effect.apply(state.values[effect.columns], steps[i])
-        gradient, shift, stretch = self.slopes(values, steps, tally)
+        gradient, shift, stretch = self.slopes(values, steps[:, None], tally)
 
         information = np.array(
             [

@@ -113,7 +113,7 @@ def fit_mixture(points: Floats, weights: Floats, effective: float, heavy: bool =
         if (better := density @ weights - cost * len(trial)) < score + 0.01:
             break
         (shares, centres, scales), claims, score = found, trial, better
-    df = 4.0 + size / 4 if heavy else 8.0 + size
+    df = 4.0 + size / 4 if heavy else 6.0 + size / 2
     # A Student's scale is set between matching the centre of the component and its variance.
     scales = np.concatenate([scales * (df - 1) / df, GUARD_WIDTH**2 * np.eye(size)[None]])
     return Mixture(

@@ -34,11 +34,8 @@ def search(problem: Problem, crew: Crew) -> tuple[State, int]:
 
 def _populate(problem: Problem, crew: Crew) -> tuple[Target, State, int]:
     """Draws from the prior, under a limit on steps that keeps its wild corners from stalling."""
-    space, rng, steps = problem.space, crew.generator(), FEWEST_STEPS
-    while steps < MOST_STEPS and problem.limited(steps // 4).evaluate(space.nominal)[1][0]:
-        steps = min(20 * steps, MOST_STEPS)
-    if problem.evaluate(space.nominal)[1][0]:
-        steps = 20 * FEWEST_STEPS
+    space, rng = problem.space, crew.generator()
+    steps = int(np.clip(10 * (problem.usual_steps or FEWEST_STEPS), FEWEST_STEPS, MOST_STEPS))
     target = Target(problem.limited(steps))
     count = 1024 if target.size <= 12 else 2048
     while count > max(256, 8 * target.size) and 400 * count * target.cost > crew.budget:
@@ -122,7 +119,7 @@ def _scout(target: Target, state: State, stages: list[State], crew: Crew) -> Mix
         # The best of a few is both promising and different from the others.
         few = stages[int(stage)][rng.integers(len(stages[int(stage)]), size=32)]
         starts[:, index] = few.points[:, few.terms[0].argmax()]
-    widths = np.linspace(0, 0.5, len(starts[0, ::4])) * space.scales[:, None]
+    widths = np.geomspace(0.5, 1e-4, len(starts[0, ::4])) * space.scales[:, None]
     near = target.locate(space.nominal[:, None]) + widths * rng.standard_normal(widths.shape)
     starts[:, ::4] = np.clip(
         near, stages[0].points.min(1)[:, None], stages[0].points.max(1)[:, None]
@@ -161,16 +158,18 @@ def _climb(target: Target, starts: Floats, rng: np.random.Generator, record: Rec
     Along a ridge the scouts then stay apart, much as posterior draws would (Oliver et al. 1996).
     """
     space, size = target.problem.space, target.size
-    offsets, anchors = STEP * np.eye(size, size + 1, k=1)[:, :, None], starts / space.scales
+    directions, anchors = np.eye(size, size + 1, k=1)[:, :, None], starts / space.scales
 
     def cost(points: Floats, which: Integers) -> Floats:
         fit = target.evaluate((points * space.scales).T, record.tally).terms[0]
         return np.asarray(((points - anchors[which]) ** 2).sum(axis=1) / 2 - fit)
 
     def linearise(points: Floats, which: Integers) -> tuple[Floats, Floats]:
-        moved = (points.T[:, None] + offsets) * space.scales[:, None, None]
+        # A prior that is meant to be flat can be far wider than any value worth having.
+        steps = STEP * np.minimum(1.0, np.maximum(np.abs(points), 1 / space.scales)).T
+        moved = (points.T[:, None] + directions * steps[:, None]) * space.scales[:, None, None]
         values = space.to_values(moved.reshape(size, -1).T).T.reshape(moved.shape)
-        gradient, shift, stretch = target.slopes(values, np.full(size, STEP), record.tally)
+        gradient, shift, stretch = target.slopes(values, steps, record.tally)
         scores = np.concatenate([shift, np.sqrt(2) * stretch]).T.copy()
         slope = points - anchors[which] - gradient.sum(axis=0).T
         return slope, scores @ scores.swapaxes(1, 2) + np.eye(size)

@@ -86,9 +86,9 @@ class Target:
         self.problem, self.reference = problem, reference
         self.size = self.outer = len(problem.space)
         rows, states = problem.rows, len(problem.model.states)
-        solve = 0.3 + 0.1 * states**2 if states < 20 else 2.0 * states
+        solve = 0.1 + (0.01 + 0.012 * states**1.3) * (problem.usual_steps or 64)
         self.cost = 1e-6 * (0.03 * rows.count + 0.06 * self.size + solve * rows.lanes)
-        self.overhead = 1e-6 * (150 + 10 * problem.space.shared + 100 * len(rows.experiments))
+        self.overhead = 1e-6 * (150 + 10 * problem.space.shared + 150 * len(rows.experiments))
 
     def evaluate(self, points: Floats, tally: Tally) -> State:
         values, log_prior = self.problem.space.unpack(points.T)
@@ -111,7 +111,7 @@ class Target:
             tally.example = self.problem.rows, values[:, failed.argmax()].copy()
 
     def slopes(self, values: Floats, steps: Floats, tally: Tally) -> tuple[Floats, Floats, Floats]:
-        """Forward differences, given values (parameter, 1 + direction, point) and each step.
+        """Forward differences, for values (parameter, 1 + direction, point) `steps` apart.
 
         Returns, each as (row, direction, point): the slope of the log-likelihood; that of the
         prediction in units of the noise; and, for a direction that moves no prediction, that of
@@ -125,4 +125,4 @@ class Target:
         stretch = np.log(width[:, 1:] / width[:, :1])
         stretch = np.where(np.isfinite(stretch) & ~shift.any(axis=0), stretch, 0.0)
         gradient = density[:, 1:] - density[:, :1]
-        return gradient / steps[:, None], shift / steps[:, None], stretch / steps[:, None]
+        return gradient / steps, shift / steps, stretch / steps
