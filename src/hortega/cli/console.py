@@ -115,7 +115,7 @@ def _plain_warnings(options: Sequence[str]) -> Iterator[None]:
 
     with warnings.catch_warnings():
         warnings.simplefilter("always", HortegaWarning)
-        warnings.showwarning = show  # type: ignore[assignment]
+        warnings.showwarning = show
         yield
 
 

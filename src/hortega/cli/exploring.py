@@ -84,10 +84,10 @@ def simulate(
             raise InputError("Say how far to simulate, with --until or --times.")
         start = model.start_time
         asked = round_times(start, check_horizon(start, until), discrete=model.discrete)
-    changes = _numbers(values, "--set"), _numbers(initial, "--initial")
+    parameters, starts = _numbers(values, "--set"), _numbers(initial, "--initial")
     options = stated(condition=condition, outputs=outputs, rtol=rtol)
     with computing.connected() as common:
-        saving.deliver(ht.simulate(model, asked, *changes, **options, **common))
+        saving.deliver(ht.simulate(model, asked, parameters, starts, **options, **common))
 
 
 def sensitivity(
@@ -236,8 +236,9 @@ def export(
     if KINDS.get(out.suffix.lower()) != "model":
         if out.suffix.lower() in KINDS or not (sources.data or sources.problem):
             raise InputError("--out takes an .xml or .ode file or, given data too, a folder.")
-        given = sources.model_and_data()
-        model, table = given if len(given) == 2 else (given[0].model, given[0].data)
+        model, table = sources.model_and_data()
+        if sources.problem:
+            model, table = model.model, model.data
         remark(f"Wrote {ht.write_petab(model, table, out, overwrite=overwrite)}")
         return
     if len(files) > 1:

@@ -64,13 +64,13 @@ def fit(
         if (name == "starts") != (method in OBJECTIVES):
             raise InputError(f"{name}= is not an option of the {method} method.")
     saving.check(files, ".ode" if method in OBJECTIVES else ".nc")
-    given = Sources.of(files, reading).model_and_data()
+    model, data = Sources.of(files, reading).model_and_data()
     result: Any
     with computing.connected() as common:
         if method in OBJECTIVES:
-            result = ht.optimise(*given, objective=OBJECTIVES[method], **options, **common)
+            result = ht.optimise(model, data, objective=OBJECTIVES[method], **options, **common)
         else:
-            result = ht.calibrate(*given, method=method, **options, **common)
+            result = ht.calibrate(model, data, method=method, **options, **common)
     saving.deliver(result)
     require_converged(result)
 
@@ -145,7 +145,7 @@ def identify(
     """
     saving.check(files)
     sources = Sources.of(files, reading)
-    given = (ht.load(files[0]),) if sources.fits == files[:1] else sources.model_and_data()
+    given = (ht.load(files[0]), None) if len(sources.fits) == 1 else sources.model_and_data()
     with computing.connected() as common:
         saving.deliver(ht.identify(*given, profiles=not quick, posterior=not quick, **common))
 

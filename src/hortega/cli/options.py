@@ -97,7 +97,7 @@ Ess = Annotated[int | None, Option(metavar="N", help="The least effective sample
 def command(function: Callable[..., None]) -> Callable[..., None]:
     """Ready a function for Typer, with the fields of its dataclass arguments as options."""
     own = inspect.signature(function).parameters.values()
-    groups = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
     flat = [p for p in own if p.name not in groups]
     flat += [p for parameters in members.values() for p in parameters.values()]

@@ -62,10 +62,10 @@ class Sources:
             raise InputError("Give the table of data too.")
         return ht.read_data(self.data, **self.hints)
 
-    def model_and_data(self) -> tuple[Any, ...]:
-        """The leading arguments of `calibrate` and its like."""
+    def model_and_data(self) -> tuple[Any, Any]:
+        """The leading arguments of `calibrate` and its like. A PEtab problem is both in one."""
         if self.problem:
-            return (ht.read_petab(self.problem),)
+            return ht.read_petab(self.problem), None
         if len(self.models) != 1:
             raise InputError("Give a table and one model (.ode or SBML), or a PEtab problem.")
         return ht.read_model(self.models[0]), self.observations()

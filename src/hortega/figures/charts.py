@@ -56,7 +56,7 @@ def draw_bars(
                 for end, at in zip(np.where(np.isfinite(x), x, 0), y, strict=True)
             ]
             keys[label] = bars = axes.add_collection(PolyCollection(boxes, facecolors=ink, lw=0))
-            bars.sticky_edges.x.append(0)  # type: ignore[union-attr]
+            bars.sticky_edges.x.append(0)
         if (bounds := ranges.get(label)) is not None:
             lower, upper = (np.asarray(bound, dtype=float)[:count] for bound in bounds)
             axes.hlines(y, lower, upper, color=ink if dots or log else style.INK, lw=1.3)

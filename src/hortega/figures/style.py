@@ -131,7 +131,8 @@ def canvas(
     columns = columns or (count if count < 3 else 2 if count <= 6 else 3)
     rows = math.ceil(count / columns)
     height = height or (3.6 if count == 1 else 3.0 if rows == 1 else 2.4)
-    figure = Canvas(figsize=(WIDTH, rows * height), facecolor="white", layout="none")
+    figure = Canvas(figsize=(WIDTH, rows * height), facecolor="white")
+    figure.set_layout_engine("none")
     FigureCanvasAgg(figure)
     figure.columns = columns
     figure.grid = panels = [figure.add_axes((0.1, 0.1, 0.8, 0.8)) for _ in range(count)]

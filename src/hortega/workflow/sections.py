@@ -132,7 +132,7 @@ class Sections:
         curves = table.loc[table["kind"] == "curve", [*keys, "median", "interval"]]
         values = table.loc[table["kind"] == widest, [*keys, "interval"]]
         names = {"interval_x": "curve", "interval_y": widest.replace("_", " ")}
-        return curves.merge(values, on=keys, how="left").rename(columns=names)
+        return pd.merge(curves, values, on=keys, how="left").rename(columns=names)
 
     def _comparison(self) -> Iterator[Part]:
         comparison, stacked = self.record.comparison, self.record.stacked

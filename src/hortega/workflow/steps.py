@@ -37,7 +37,7 @@ MOST_DRAWN = 4  # conditions with a figure of their own, and with scenarios
 MOST_VARIABLES = 6  # up to which unmeasured states are forecast, and peaks are sought
 MOST_PROFILED = 20  # parameters
 CANDIDATE_TIMES = 50
-INFLUENCE_REFITS = 3
+INFLUENCE_REFITS, CHEAP_SOLVES = 3, 300_000
 
 
 @dataclass
@@ -201,7 +201,8 @@ def _look_ahead(record: Record, ranked: list[Outcome], budget: int, common: dict
     inputs, lead = record.inputs, ranked[0]
     if lead.fit:
         # Each refit costs as much as the fit did, and this step is only a diagnostic.
-        refits = INFLUENCE_REFITS if len(lead.fit.problem.space) <= FEW_PARAMETERS else 0
+        cheap = len(lead.fit.problem.space) <= FEW_PARAMETERS and lead.fit.solves <= CHEAP_SOLVES
+        refits = INFLUENCE_REFITS if cheap else 0
         with record.step("Finding the most influential values"):
             record.influence = influence(lead.fit, refits=refits, **common)
     if not lead.forecasts:
