@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import hortega as ht
-from hortega.inference.metropolis_chain import SECOND_SCALE, Chain
+from hortega.inference.metropolis.chain import SECOND_SCALE, Chain
 from hortega.inference.problem import Problem
 
 TIMES = np.arange(1.0, 13)

@@ -59,7 +59,7 @@ def calibrate(
             "Give priors to the few that matter, which `sobol` finds: the rest are then fixed."
         )
     if method != "default":
-        from hortega.inference import metropolis
+        from hortega.inference.metropolis import sampling as metropolis
 
         return metropolis.sample(problem, method, seed, workers, ess=ess, **options)
     if options:

@@ -17,7 +17,7 @@ from hortega.core.progress import progress
 from hortega.core.workers import Workers, spread
 from hortega.inference.diagnostics import diagnose
 from hortega.inference.fit import Fit, conclude
-from hortega.inference.metropolis_chain import Chain
+from hortega.inference.metropolis.chain import Chain
 from hortega.inference.problem import Problem
 from hortega.model.functions import symbol
 from hortega.model.printer import expression_text

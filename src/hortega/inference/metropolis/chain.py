@@ -10,7 +10,7 @@ import numpy as np
 
 from hortega.core.arrays import Floats, Integers
 from hortega.core.workers import checkpoint
-from hortega.inference.metropolis_guide import Guide, fit_guide, second_chance
+from hortega.inference.metropolis.guide import Guide, fit_guide, second_chance
 from hortega.inference.problem import Problem
 
 # The second proposal of delayed rejection, relative to the first, as in Laine's MCMC toolbox.

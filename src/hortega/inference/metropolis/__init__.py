@@ -1,0 +1,1 @@
+"""The papers' samplers: random-walk Metropolis-Hastings and DRAM."""
