@@ -31,8 +31,8 @@ from .inference.fit import Fit as Fit
 from .inference.fit import load as load
 from .inference.gradient import log_likelihood as log_likelihood
 from .inference.gradient import log_likelihood_gradient as log_likelihood_gradient
-from .inference.identifiability import Identification as Identification
-from .inference.identifiability import identify as identify
+from .inference.identifiability.verdicts import Identification as Identification
+from .inference.identifiability.verdicts import identify as identify
 from .inference.optimisation import Optimum as Optimum
 from .inference.optimisation import optimise as optimise
 from .interop.files import read_model as read_model

@@ -21,7 +21,7 @@ from hortega.decision.comparison import Comparison
 from hortega.decision.influences import FEW_PARAMETERS, Influence, influence
 from hortega.decision.planning import Design
 from hortega.inference.fit import Fit
-from hortega.inference.identifiability import Identification
+from hortega.inference.identifiability.verdicts import Identification
 from hortega.model.model import Model
 from hortega.prediction.forecasting import Forecast
 from hortega.prediction.posterior import steps_in_time

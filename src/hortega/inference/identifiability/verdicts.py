@@ -14,8 +14,8 @@ from hortega.core.errors import InputError, warn
 from hortega.core.results import Result
 from hortega.core.workers import Workers
 from hortega.inference.fit import Fit
-from hortega.inference.identifiability_profiles import Branch, trace_profiles
-from hortega.inference.identifiability_structure import Structure, find_structure
+from hortega.inference.identifiability.profiles import Branch, trace_profiles
+from hortega.inference.identifiability.structure import Structure, find_structure
 from hortega.inference.optimisation import AGREEMENT, doubts, search, surface_of
 from hortega.inference.problem import Problem
 from hortega.inference.surface import MOST_GROUP_VALUES, Surface

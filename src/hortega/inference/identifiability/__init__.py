@@ -1,0 +1,1 @@
+"""What the data can fix: the null space of the sensitivities, and profile likelihoods."""
