@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from hortega import __version__
 from hortega.discovery.findings import Discovery
-from hortega.discovery.network import Network
+from hortega.discovery.networks.network import Network
 from hortega.inference.fit import Fit
 from hortega.report.parts import Items, Section
 from hortega.workflow.findings import listed

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from hortega.discovery.findings import Discovery
-from hortega.discovery.network import Network
+from hortega.discovery.networks.network import Network
 from hortega.inference.fit import Fit
 from hortega.model.printer import event_text
 from hortega.report.page import number_text

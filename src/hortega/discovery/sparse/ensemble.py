@@ -17,8 +17,8 @@ from hortega.core.results import Result
 from hortega.core.workers import Workers, spread
 from hortega.data.observations import Observations
 from hortega.discovery.assembly import equation_lines
-from hortega.discovery.regression import Regression
-from hortega.discovery.sparse import Equations, sindy
+from hortega.discovery.sparse.equations import Equations, sindy
+from hortega.discovery.sparse.regression import Regression
 from hortega.model.model import Model
 
 if TYPE_CHECKING:

@@ -17,12 +17,12 @@ from hortega.core.results import Result
 from hortega.data.observations import Observations
 from hortega.data.reading import read_data
 from hortega.discovery.assembly import equation_lines, split_terms, with_numbers
-from hortega.discovery.ensemble import Ensemble, ensemble_sindy
-from hortega.discovery.learning import Learned, from_data, from_regression
 from hortega.discovery.library import Library
-from hortega.discovery.series import omitted
-from hortega.discovery.sparse import Equations, sindy
-from hortega.discovery.transitions import Transitions
+from hortega.discovery.networks.learning import Learned, from_data, from_regression
+from hortega.discovery.networks.transitions import Transitions
+from hortega.discovery.sparse.ensemble import Ensemble, ensemble_sindy
+from hortega.discovery.sparse.equations import Equations, sindy
+from hortega.discovery.sparse.series import omitted
 from hortega.model.functions import names_in, symbol
 from hortega.model.model import Model
 from hortega.model.noise import FAMILIES

@@ -14,13 +14,13 @@ from hortega.core.arrays import Booleans, Floats, as_count
 from hortega.core.errors import AnalysisError, DataError, InputError, warn
 from hortega.data.observations import Observations
 from hortega.discovery.assembly import build_model
-from hortega.discovery.ensemble import Ensemble, ensemble_sindy, most_members
 from hortega.discovery.library import Library, build_library
-from hortega.discovery.proxy import fitted_curves, noisy_copies
-from hortega.discovery.regression import Regression
-from hortega.discovery.series import first_values, split_series
-from hortega.discovery.sparse import Equations, checked_threshold
-from hortega.discovery.transitions import Transitions
+from hortega.discovery.networks.proxy import fitted_curves, noisy_copies
+from hortega.discovery.networks.transitions import Transitions
+from hortega.discovery.sparse.ensemble import Ensemble, ensemble_sindy, most_members
+from hortega.discovery.sparse.equations import Equations, checked_threshold
+from hortega.discovery.sparse.regression import Regression
+from hortega.discovery.sparse.series import first_values, split_series
 from hortega.model.model import Model
 
 PROXIES = 200

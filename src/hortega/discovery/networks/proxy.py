@@ -13,8 +13,8 @@ from hortega.core.arrays import Floats, as_floats, choose_seed
 from hortega.core.errors import DataError, InputError, warn
 from hortega.data.observations import Observations
 from hortega.data.reading import read_data
-from hortega.discovery.derivatives import fit_polynomial
-from hortega.discovery.series import Series, long_table, per_variable, split_series
+from hortega.discovery.sparse.derivatives import fit_polynomial
+from hortega.discovery.sparse.series import Series, long_table, per_variable, split_series
 
 MOST_STEPS = 100_000
 POOR_FIT = 0.5

@@ -14,11 +14,11 @@ from hortega.core.arrays import Floats, as_floats
 from hortega.core.errors import DataError, InputError, require_known, warn
 from hortega.core.results import Result
 from hortega.data.observations import Observations, as_names
-from hortega.discovery import derivatives
 from hortega.discovery.assembly import build_model, equation_lines
 from hortega.discovery.library import Library, aliased_terms, build_library
-from hortega.discovery.regression import Regression
-from hortega.discovery.series import (
+from hortega.discovery.sparse import derivatives
+from hortega.discovery.sparse.regression import Regression
+from hortega.discovery.sparse.series import (
     Series,
     as_observations,
     first_values,
@@ -103,7 +103,7 @@ class Equations(Result):
 
     def plot(self) -> Figure:
         """The solution of the equations over the data."""
-        from hortega.discovery.solutions import plot_solutions
+        from hortega.discovery.sparse.solutions import plot_solutions
 
         return plot_solutions(self.model, self.data)
 

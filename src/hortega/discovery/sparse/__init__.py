@@ -1,0 +1,1 @@
+"""SINDy and its ensembles: sparse regression of slopes or steps on a library of terms."""
