@@ -1,4 +1,5 @@
 import platform
+from dataclasses import replace
 
 import pytest
 
@@ -18,17 +19,17 @@ def solve(model_of):
     return lambda text, times, **options: ht.simulate(model_of(text), times, **options).values[:, 0]
 
 
-@pytest.fixture(params=["host", "haswell", "x86-64"])
+@pytest.fixture(params=["host", "widest", "haswell", "x86-64"])
 def processor(request, monkeypatch):
-    """Compiles for this processor, for AVX2, and for the oldest x86-64."""
-    host = compiler.host()
-    if request.param == "host":
-        return
-    if platform.machine().lower() not in ("x86_64", "amd64"):
-        pytest.skip("needs an x86-64 processor")
-    if request.param == "haswell" and "+avx2" not in host.features:
-        pytest.skip("needs AVX2")
-    register = 4 if request.param == "haswell" else 2
-    monkeypatch.setattr(
-        compiler, "host", lambda: compiler.Target(host.triple, request.param, "", register)
-    )
+    """Compiles for this processor, with AVX-512's eight lanes, for AVX2, and for plain x86-64."""
+    target = compiler.host()
+    if request.param == "widest":
+        target = replace(target, register=8)
+    elif request.param != "host":
+        if platform.machine().lower() not in ("x86_64", "amd64"):
+            pytest.skip("needs an x86-64 processor")
+        if request.param == "haswell" and "+avx2" not in target.features:
+            pytest.skip("needs AVX2")
+        register = 4 if request.param == "haswell" else 2
+        target = compiler.Target(target.triple, request.param, "", register)
+    monkeypatch.setattr(compiler, "host", lambda: target)
