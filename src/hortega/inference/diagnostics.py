@@ -103,8 +103,8 @@ def _effective_size(chains: Floats) -> float:
         if ended.size:
             break
     last = ended[0] if ended.size else len(pairs) - 1
-    even = correlation[2 * last]
-    time = 2 * np.minimum.accumulate(pairs[:last]).sum() - 1 + (even if pairs[last] >= 0 else max(even, 0))  # fmt: skip
+    even = correlation[2 * last] if pairs[last] >= 0 else max(correlation[2 * last], 0)
+    time = 2 * np.minimum.accumulate(pairs[:last]).sum() - 1 + even
     return float(chains.size / max(time, 1 / math.log10(chains.size)))
 
 

@@ -55,8 +55,8 @@ class Problem:
             raise InputError("Give a model, from read_model or parse_model, and then the data.")
         if model.process_noise:
             raise ModelError(
-                f"Fitting a model with process noise ({next(iter(model.process_noise))}[t+1] ~ ...) "
-                "is not supported. Write '=' to fit it without, or use dbn."
+                f"'{next(iter(model.process_noise))}' has process noise, and fitting such a model "
+                "is not supported. Write '=' in place of '~' to fit it without, or use dbn."
             )
         self.given = given = read_data(data)
         self.original, self.rtol, self.as_given = model, rtol, as_given
@@ -71,7 +71,11 @@ class Problem:
             self.notes += check_design(model, self.data.table)
         self.model, self.assumed = complete(model, self.data.table)
         table = self.data.table
-        self._refuse(table["time"] < model.start_time, f"it is before the start at t = {model.start_time:g}. Add a line such as: start at t = {table['time'].min():g}")  # fmt: skip
+        self._refuse(
+            table["time"] < model.start_time,
+            f"it is before the start at t = {model.start_time:g}. "
+            f"Add a line such as: start at t = {table['time'].min():g}",
+        )
         self.space = Space(self.model, table)
         self.rows = Rows(self.space, table, rtol, MOST_STEPS)
         if not as_given:

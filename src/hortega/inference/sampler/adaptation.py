@@ -60,7 +60,8 @@ def adapt(
 ) -> tuple[Kernel, State, State, Record]:
     """Refit the proposals to the population's trail until it settles and they stop improving.
 
-    A long run is worth a fit to more draws. Later attempts take longer, and give the proposals heavier tails.
+    A long run is worth a fit to more draws. Later attempts take longer, and like groups
+    give the proposals heavier tails.
     """
     effective, odds = max(len(state) / 2, len(trail) / 4), FIRST_ODDS
     sweeps = (10 if target.groups else 3) << attempt
@@ -71,7 +72,9 @@ def adapt(
     while True:
         target, state = _refit(target, state, crew, None if trail is state else trail, effective)
         archive = trail.points[: target.outer]
-        mixture = fit_mixture(archive, np.ones(len(trail)), effective, heavy=attempt > 0)
+        mixture = fit_mixture(
+            archive, np.ones(len(trail)), effective, heavy=attempt > 0 or target.groups > 0
+        )
         # Steps within the mixture cannot go far beyond where the population has been.
         chosen = 0.25 * odds + 0.75 * DIFFERENCE_ODDS if drifting else odds
         kernel, before, settled = Kernel(target, mixture, archive, chosen), state, not drifting

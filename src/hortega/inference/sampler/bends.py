@@ -25,21 +25,24 @@ class Bends:
         self._pulls = coupling / (pulls.std(axis=2, keepdims=True) + 1e-300)
         white, pulls = self._outer(outer)
 
-        def slopes(noise: Floats) -> Floats:
-            # James-Stein shrinkage: over many groups, slopes that are mere chance would add up.
-            found = noise @ white.T / count
-            chance = 1.5 * len(white) * noise.var(axis=1) / effective
-            return np.asarray(found * (1 - chance / (found**2).sum(axis=1)).clip(0)[:, None])
+        def shrunk(slopes: Floats, noise: Floats) -> Floats:
+            # Over many groups, slopes (group, feature) that are mere chance would add up.
+            chance = 2 * noise.var(axis=1).mean() / effective
+            return np.asarray(slopes * (1 - chance / (slopes**2).mean(axis=0)).clip(0))
 
         self._parts = []
         for index, own in enumerate(raw):
             features = _features(raw, pulls, index).swapaxes(0, 1)
             normal = features @ features.swapaxes(1, 2) + 0.02 * count * np.eye(features.shape[1])
             bend = np.linalg.solve(normal, features @ own[..., None])
+            by_pull = [1, 1 + len(raw) - index]
+            bend[:, by_pull, 0] = shrunk(bend[:, by_pull, 0], own)
             left = own - (bend * features).sum(axis=1)
-            left -= (shift := slopes(left)) @ white
-            width = left.std(axis=1, keepdims=True) + 0.01
-            growth = slopes(np.minimum((left / width) ** 2, 9.0) - 1) / 2
+            bend[:, 0] += (offset := left.mean(axis=1, keepdims=True))
+            shift = shrunk(left @ white.T / count, left)
+            left -= offset + shift @ white
+            squares = np.minimum((left / (left.std(axis=1, keepdims=True) + 0.01)) ** 2, 9.0)
+            growth = shrunk(squares @ white.T / count, squares) / 2
             log_width = np.log((left * np.exp(-growth @ white)).std(axis=1, keepdims=True) + 0.01)
             parts = bend.swapaxes(0, 1), shift, growth, log_width
             self._parts.append([np.nan_to_num(part) for part in parts])

@@ -58,8 +58,10 @@ def sample(
         for attempt in range(MOST_ATTEMPTS):
             kernel, state, trail, record = adapt(target, state, trail, crew, attempt, ess)
             plan = _plan(kernel, record, ess, attempt)
-            if plan.leaps and not target.groups:  # a fresh draw would be one more leap
-                kernel = replace(kernel, odds=np.append(0, kernel.odds[1:] / (1 - kernel.odds[0])))
+            # Fresh draws stick just where leaps do, so leave room for the local steps.
+            fresh = min(kernel.odds[0], 0.0 if plan.leaps and not target.groups else 0.6)
+            local = kernel.odds[1:] * (1 - fresh) / (1 - kernel.odds[0])
+            kernel = replace(kernel, odds=np.append(fresh, local))
             patient = attempt == MOST_ATTEMPTS - 1 or crew.spent > 0.5
             draws, diagnosis = _run(kernel, state, plan, ess, crew, patient)
             if diagnosis.meets(ess) or patient:
@@ -92,7 +94,7 @@ def _plan(kernel: Kernel, record: Record, ess: int, attempt: int) -> Plan:
         team = 16 * int(np.clip(min(overhead / (32 * cost), ess / (16 * ESS_PER_CHAIN)), 1, 4))
         teams = int(np.clip(ess / (team * ESS_PER_CHAIN), 1, MOST_JOBS))
         leaps = int(min(kernel.calls * overhead / (team * cost), 32)) if acceptance > 0.04 else 0
-        thin = max(leaps + 1, int(min(0.3 / (record.stride + 1e-9), 64)))
+        thin = max(leaps + 1, round(min(0.7 / (record.stride + 1e-9), 64)))
     cycle = (kernel.calls + bool(leaps)) * overhead + team * (leaps + kernel.calls) * cost
     return Plan(teams, team, leaps, thin, teams * cycle / (leaps + 1))
 
