@@ -11,7 +11,7 @@ from hortega.microglia import study
 
 DATA, MODEL = str(study.DATA_FILE), str(study.MODEL_FILE)
 # What a script of the usual tools pays before it does anything.
-STACK = "import emcee, matplotlib.pyplot, pandas, pysindy, SALib.analyze.sobol, scipy.integrate"
+STACK = "import matplotlib.pyplot, pandas, scipy.integrate"
 COMMANDS = (
     ["data", DATA],
     ["simulate", MODEL, "--until", "14"],
@@ -33,15 +33,19 @@ def races() -> Iterator[Row]:
             settings = os.environ | {"HORTEGA_CACHE": f"{folder}/{cache}"}
             line = [sys.executable, *arguments]
             return seconds(
-                lambda: subprocess.run(line, cwd=folder, env=settings, capture_output=True, check=True),
+                lambda: subprocess.run(
+                    line, cwd=folder, env=settings, capture_output=True, check=True
+                ),
                 repeats,
             )
 
         ours = python("-m", "hortega", "--help", repeats=7)
-        yield Row("hortega --help", "import numpy", ours, python("-c", "import numpy", repeats=7), 1 / 3)
+        yield Row(
+            "hortega --help", "import numpy", ours, python("-c", "import numpy", repeats=7), 1 / 3
+        )
         imports = python("-c", STACK, repeats=2)
         for name, *words in COMMANDS:
             words += [] if name == "data" else ["--seed", "1", "--workers", "1"]
             cold, warm = (python("-m", "hortega", name, *words, cache=name) for _ in range(2))
             note = f"{cold:.1f} s with no kernels cached; the baseline does no work"
-            yield Row(f"hortega {name}", "importing the usual tools", warm, imports, 0, note)
+            yield Row(f"hortega {name}", "importing pandas, SciPy and Matplotlib", warm, imports, 0, note)

@@ -15,7 +15,7 @@ from hortega.discovery.networks.network import Network
 from hortega.inference.fit import Fit
 from hortega.model.printer import event_text
 from hortega.report.page import number_text
-from hortega.report.parts import Code, Equations, Items, Part, Picture, Section, Table, Text, Tone
+from hortega.report.parts import Code, Equations, Items, Part, Picture, Section, Table, Text
 from hortega.workflow import findings
 from hortega.workflow.steps import MOST_DRAWN, Outcome, Record, at_medians
 from hortega.workflow.tables import forecast_table
@@ -30,7 +30,7 @@ _LONG_NUMBER = re.compile(r"\d+\.\d{6,}(e[+-]?\d+)?")
 
 
 class Sections:
-    """Builds each section. A figure that cannot be drawn is a failed step like any other."""
+    """Builds each section. One that cannot be written, or a figure, fails like any step."""
 
     def __init__(self, record: Record) -> None:
         self.record, self.data = record, record.inputs.data
@@ -38,17 +38,32 @@ class Sections:
     def results(self) -> list[Section]:
         """From the findings to the diagnostics."""
         record = self.record
-        body = [Section("Data", list(self._data())), Section("Forecast", list(self._forecast()))]
-        body.append(Section("Comparison", list(self._comparison())))
-        for outcome in record.outcomes.values():
-            title = f"Model: {outcome.name}" if len(record.outcomes) > 1 else "Model"
-            body.append(Section(title, list(self._model(outcome))))
-        body.append(Section("Next measurements", list(self._design())))
-        body.append(Section("Diagnostics", list(self._diagnostics())))
-        # The opening is written last, so that it knows of every failure.
-        topics = [Section(k, [Items(said)]) for k, said in findings.findings(record).items()]
-        opening = Section("Findings", [findings.verdict(record), *topics])
-        return [section for section in (opening, *body) if section.parts]
+        body = {
+            "Data": self._data(),
+            "Forecast": self._forecast(),
+            "Comparison": self._comparison(),
+        }
+        for name, outcome in record.outcomes.items():
+            body[f"Model: {name}" if len(record.outcomes) > 1 else "Model"] = self._model(outcome)
+        body |= {"Next measurements": self._design(), "Diagnostics": self._diagnostics()}
+        *earlier, diagnostics = [self._section(title, parts) for title, parts in body.items()]
+        topics = self._section("Findings", self._topics())
+        # These are written last, so that they know of every failure.
+        causes = [
+            Text(why, lead=f"{step} failed.", tone="bad") for step, why in record.failures.items()
+        ]
+        opening = Section(topics.title, [findings.verdict(record), *topics.parts])
+        return [opening, *earlier, Section(diagnostics.title, [*causes, *diagnostics.parts])]
+
+    def _section(self, title: str, parts: Iterator[Part]) -> Section:
+        written: list[Part] = []
+        with self.record.step(f"Writing the section '{title}'"):
+            written.extend(parts)
+        return Section(title, written)
+
+    def _topics(self) -> Iterator[Part]:
+        for title, sentences in findings.findings(self.record).items():
+            yield Section(title, [Items(sentences)])
 
     def _picture(
         self,
@@ -222,29 +237,25 @@ class Sections:
                 yield Table(design.plan, caption="The best way found to share out the budget.")
 
     def _diagnostics(self) -> Iterator[Part]:
-        record, parts = self.record, list[Part]()
+        record = self.record
         for outcome in record.outcomes.values():
             if fit := outcome.fit:
                 state, _, evidence = fit.headline.partition("\n")[0].partition(": ")
                 lead = f"{outcome.name}: {state.lower()}."
-                parts.append(Text(evidence, lead=lead, tone="good" if fit.converged else "bad"))
+                yield Text(evidence, lead=lead, tone="good" if fit.converged else "bad")
             if checks := outcome.checks:
                 lead = f"{outcome.name}: {'no misfit found' if checks.passed else 'misfit'}."
-                tone: Tone = "good" if checks.passed else "caution"
-                parts.append(Text(checks.headline, lead=lead, tone=tone))
+                yield Text(checks.headline, lead=lead, tone="good" if checks.passed else "caution")
                 caption = "Residuals. About 95% should lie between the outer lines, with no trend."
-                parts += self._picture(checks.plot, "residuals", caption, checks.headline, outcome)
+                yield from self._picture(
+                    checks.plot, "residuals", caption, checks.headline, outcome
+                )
         if influence := record.influence:
             caption = "How far each parameter would move without the most influential data."
             picture = self._picture(influence.plot, "influence", caption, influence.headline)
-            parts.append(
-                Section("Does any value decide the result?", [influence.headline, *picture])
-            )
+            yield Section("Does any value decide the result?", [influence.headline, *picture])
         if notes := caveats(record):
-            parts.append(Section("Notes and warnings", [Items(notes)]))
-        for step, cause in record.failures.items():
-            yield Text(cause, lead=f"{step} failed.", tone="bad")
-        yield from parts
+            yield Section("Notes and warnings", [Items(notes)])
 
 
 def caveats(record: Record) -> list[str]:
