@@ -98,3 +98,11 @@ def test_what_is_left_out_is_said():
 def test_ticks_can_be_told_apart(start, step):
     labels = PlainNumbers().format_ticks([start + step * k for k in range(5)])
     assert len(set(labels)) == 5
+
+
+@pytest.mark.parametrize(("upper", "cut"), [(20, False), (1e6, True)])
+def test_a_band_that_would_flatten_the_data_is_cut_and_says_so(upper, cut):
+    x = [1, 2, 3]
+    figure = draw_panels([Panel([Band(x, [0, 0, 0], [2, 5, upper]), Points(x, [1, 3, 9])])])
+    assert ("band runs off the scale" in texts_in(figure)) == cut
+    assert (figure.axes[0].get_ylim()[1] < upper) == cut

@@ -26,6 +26,7 @@ MOST_PANELS = 24
 MOST_GROUPS = 12
 MOST_POINTS = 20_000
 MOST_CURVES = 200
+_WIDEST = 8  # how many times the range of the lines and points a band may span
 _MANY = 1500  # Above this, marks are stored as pixels, which keeps an SVG file small.
 
 
@@ -208,6 +209,8 @@ def draw_panels(
             style.use_log_scale(axes, "x")
         if panel.log_y or (panel.log_y is None and _spans_decades(panel)):
             style.use_log_scale(axes, "y")
+        elif not panel.ylim:
+            _keep_points_readable(panel, axes)
         if panel.ylim:
             axes.set_ylim(*panel.ylim)
     return style.add_header(figure, title, keys)
@@ -215,10 +218,30 @@ def draw_panels(
 
 def _spans_decades(panel: Panel) -> bool:
     """Whether all is positive, and a linear scale would press most of it against the axis."""
+    values = _heights(panel)
+    return bool(len(values) and values.min() > 0 and values.max() > 300 * np.median(values))
+
+
+def _keep_points_readable(panel: Panel, axes: Axes) -> None:
+    """Let a band that grows without bound run off the panel, and say so."""
+    if not any(isinstance(layer, Points) for layer in panel.layers):
+        return
+    values = _heights(panel)
+    bands = [_floats([b.lower, b.upper]).ravel() for b in panel.layers if isinstance(b, Band)]
+    edges, span = np.concatenate([values, *bands]), np.ptp(values) if len(values) > 2 else 0
+    if span and np.nanmax(edges) - np.nanmin(edges) > _WIDEST * span:
+        bottom = max(np.nanmin(edges), values.min() - span)
+        top = min(np.nanmax(edges), values.max() + span)
+        axes.set_ylim(bottom - 0.1 * span, top + 0.1 * span)
+        note = "band runs off the scale"
+        axes.text(0.02, 0.98, note, transform=axes.transAxes, va="top", size=8, color=style.INK)
+
+
+def _heights(panel: Panel) -> Floats:
+    """The values of the lines and points."""
     parts = [_floats(layer.y).ravel() for layer in panel.layers if isinstance(layer, Line | Points)]
     values = np.concatenate([[], *parts])
-    values = values[np.isfinite(values)]
-    return bool(len(values) and values.min() > 0 and values.max() > 300 * np.median(values))
+    return values[np.isfinite(values)]
 
 
 def _floats(values: ArrayLike) -> Floats:

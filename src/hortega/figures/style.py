@@ -120,7 +120,8 @@ class Canvas(Figure):
             axes.yaxis.set_label_coords(-(across[index] + 0.05) / wide, 0.5)
             axes.xaxis.set_label_coords(0.5, -(down[index] + 0.03) / high)
         if self.colour_bar:
-            box = (1 - 1.1 / width, below / height, 0.14 / width, min(high, 3) / height)
+            long = min(high, 3)
+            box = (1 - 1.1 / width, (below + high - long) / height, 0.14 / width, long / height)
             self.colour_bar.set_position(box)
 
 
