@@ -145,6 +145,7 @@ def test_a_variable_that_matches_nothing_is_reported(table):
         (DECAY + "k[treatd] = 1", VALUES, {"condition": ["ctl", "treated"] * 2}, "mean 'treated'"),
         (DECAY + "k differs by condition", VALUES, {}, "no condition column"),
         (DECAY + "k varies by mice", VALUES, {"mouse": list("aabb")}, "Choose from: mouse"),
+        (KNOWN + "k varies by m\nk_sd_m = 0", VALUES, {"m": list("aabb")}, "must be positive"),
         ("x[t+1] ~ normal(k*x, 1)\nx(0) = 1\nk = 1", VALUES, {}, "process noise"),
     ],
 )

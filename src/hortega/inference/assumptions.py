@@ -75,6 +75,14 @@ def check_design(model: Model, table: pd.DataFrame) -> tuple[str, ...]:
                 f"'{effect.parameter}' varies by {effect.label}, but the data have no such label "
                 f"column.{suggest(effect.label, labels)}"
             )
+        replaced = (part.parameters for part in model.conditions.values())
+        if any(effect.spread in names for names in (model.differing, *replaced)):
+            raise ModelError(f"The spread '{effect.spread}' cannot differ by condition.")
+        if effect.spread not in model.priors and model.parameters.get(effect.spread, 1) <= 0:
+            raise ModelError(
+                f"The spread '{effect.spread}' must be positive. To make the groups alike, "
+                f"remove the line '{effect.parameter} varies by {effect.label}'."
+            )
     conditions = list(table["condition"].unique()) if "condition" in table else []
     if model.differing and not conditions:
         raise DataError(
@@ -157,7 +165,10 @@ def _effect_priors(model: Model, effect: RandomEffect) -> list[str]:
             for label, condition in model.conditions.items()
         }
         lines += [f"{k} ~ {replace(p, lower=0.0)}" for k, p in written.items() if p and p.cdf(0.0)]
-    if effect.spread not in model.parameters:
+    spread = model.priors.get(effect.spread)
+    if spread and spread.support[0] < 0:
+        lines.append(f"{name_text(effect.spread)} ~ {replace(spread, lower=0.0)}")
+    elif effect.spread not in model.parameters:
         width = np.ptp(prior.quantile([0.16, 0.84])) / 2 if prior else abs(model.parameters[name])
         scale = 1.0 if positive else _round(width or 1.0)
         lines.append(f"{name_text(effect.spread)} ~ {Prior('halfnormal', (scale,))}")

@@ -100,8 +100,8 @@ def _drifts(before: State, after: State, outer: int, least: float = 0.3) -> bool
 
 def _without_stragglers(state: State, rng: np.random.Generator) -> State:
     """Replace chains that are left behind, as a whole or in one group, by copies of others."""
-    density = np.vstack([state.log_density(), state.terms])
-    middle, high = np.quantile(np.maximum(density, -1e100), [0.5, 0.85], axis=1, keepdims=True)
+    density = np.fmax(np.vstack([state.log_density(), state.terms]), -1e100)
+    middle, high = np.quantile(density, [0.5, 0.85], axis=1, keepdims=True)
     behind = (density < middle - 5 * (high - middle) - 8).any(axis=0)
     if not behind.any():
         return state
