@@ -87,7 +87,8 @@ def draw_heat_map(
         return draw_panels([], title=title)
     title = style.first_of(title, MOST_NAMES, len(rows), "rows")
     rows = rows[:MOST_NAMES]
-    cells = np.ma.masked_invalid(np.asarray(values, dtype=float)[:MOST_NAMES])
+    matrix = np.asarray(values, dtype=float)[:MOST_NAMES]
+    cells = np.ma.masked_where(~(np.abs(matrix) < 1e300), matrix)
     known = cells.compressed() if cells.count() else np.zeros(1)
     largest = np.abs(known).max() or 1.0
     low, high = limits or ((-largest, largest) if diverging else (min(known.min(), 0), largest))

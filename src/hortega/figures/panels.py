@@ -227,7 +227,7 @@ def _keep_points_readable(panel: Panel, axes: Axes) -> None:
     if not any(isinstance(layer, Points) for layer in panel.layers):
         return
     values = _heights(panel)
-    bands = [_floats([b.lower, b.upper]).ravel() for b in panel.layers if isinstance(b, Band)]
+    bands = [_floats(x) for b in panel.layers if isinstance(b, Band) for x in (b.lower, b.upper)]
     edges, span = np.concatenate([values, *bands]), np.ptp(values) if len(values) > 2 else 0
     if span and np.nanmax(edges) - np.nanmin(edges) > _WIDEST * span:
         bottom = max(np.nanmin(edges), values.min() - span)
@@ -240,7 +240,7 @@ def _keep_points_readable(panel: Panel, axes: Axes) -> None:
 def _heights(panel: Panel) -> Floats:
     """The values of the lines and points."""
     parts = [_floats(layer.y).ravel() for layer in panel.layers if isinstance(layer, Line | Points)]
-    values = np.concatenate([[], *parts])
+    values: Floats = np.concatenate([[], *parts])
     return values[np.isfinite(values)]
 
 
