@@ -228,3 +228,7 @@ def test_bad_input_is_refused_with_its_cause(options, message):
 def test_steps_shorter_than_one_are_refused_in_discrete_time():
     with pytest.raises(ht.DataError, match=r"step of 0\.5"):
         ht.sindy(0.9 ** np.arange(10), times=0.5, discrete=True)
+
+
+def test_steps_in_arrays_need_no_times():
+    assert ht.sindy(64 * 0.5 ** np.arange(6), discrete=True).headline == "x0[t+1] = 0.5*x0"

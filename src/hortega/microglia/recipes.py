@@ -22,6 +22,7 @@ OUTLYING_DAY = 5
 STEPS, BURN_IN = 200_000, 10_000
 THRESHOLD = 0.01
 SLOPE_DEGREES = {"M1": 4, "M2": 2}
+PROXY_NOISE = 0.2
 PROXY_DEGREES = {"M1": 3, "M2": 2}
 
 MODEL_5 = """
@@ -120,7 +121,7 @@ def sindy_de(data: ht.Observations, seed: int) -> ht.Fit:
     )
 
 
-def proxy(data: ht.Observations, seed: int, noise: float = 0.2) -> ht.Observations:
+def proxy(data: ht.Observations, seed: int, noise: float = PROXY_NOISE) -> ht.Observations:
     """A value for every day: polynomials through the means without day 5, plus noise."""
     return ht.proxy_data(data, PROXY_DEGREES, noise=noise, omit_times=OUTLYING_DAY, seed=seed)
 
@@ -153,6 +154,7 @@ def esindy_dbn(
         proxies=proxies,
         bounded=bounded,
         proxy_degree=PROXY_DEGREES,
+        proxy_noise=PROXY_NOISE,
         omit_times=OUTLYING_DAY,
         seed=seed,
     )

@@ -20,11 +20,14 @@ from hortega.discovery.networks.transitions import Transitions
 from hortega.discovery.sparse.ensemble import Ensemble, ensemble_sindy, most_members
 from hortega.discovery.sparse.equations import Equations, checked_threshold
 from hortega.discovery.sparse.regression import Regression
-from hortega.discovery.sparse.series import first_values, split_series
+from hortega.discovery.sparse.series import split_series
+from hortega.discovery.sparse.solutions import Solutions, Starts
 from hortega.model.model import Model
 
 PROXIES = 200
 RESAMPLES = 200
+# What the noise of the proxies adds up to over their span, as a share of the curve's sd.
+TOTAL_NOISE = 0.3
 MOST_SUBSETS = 500
 BATCH_CELLS = 2_000_000
 # Data are used as they are if this share of their gaps is one step long.
@@ -48,7 +51,7 @@ class Learned:
     coefficients: Floats
     sds: Floats
     start_time: float
-    starts: Mapping[str | None, Floats]
+    starts: Starts
     by_subset: Floats | None = None
     notes: tuple[str, ...] = ()
 
@@ -98,16 +101,17 @@ def from_regression(found: Equations | Ensemble, data: Observations | None = Non
     errors = (equations.residuals**2).sum(axis=0)
     errors *= errors > regression.negligible
     sds = _scatter(errors, len(regression.columns), equations.coefficients)
-    start_time, starts, late = equations.start_time, equations.starts, list[str]()
+    started, notes = equations.solutions, found.warnings
     if data is not None and data.variables == equations.library.variables:
-        start_time, starts, late = first_values(split_series(data, (), 1)[0])
+        started = _started(equations.library, equations.coefficients, data)
+        notes += warn(*(doubt for doubt in started.doubts if doubt not in notes))
     return Learned(
         library=equations.library,
         coefficients=coefficients,
         sds=np.tile(sds, (len(coefficients), 1)),
-        start_time=start_time,
-        starts=starts,
-        notes=found.warnings + warn(*late),
+        start_time=started.time,
+        starts=started.starts,
+        notes=notes,
     )
 
 
@@ -119,7 +123,7 @@ def from_data(
     threshold: float | None = None,
     proxies: int | None = None,
     proxy_degree: int | Mapping[str, int] | None = None,
-    proxy_noise: float = 0.2,
+    proxy_noise: float | None = None,
     subset: int | None = None,
     omit_times: Sequence[float] | float = (),
     bounded: bool = False,
@@ -147,6 +151,9 @@ def from_data(
     most = most_members(equations * len(offered) + rows, len(library))
     count = as_count(PROXIES if proxies is None else proxies, "proxies", most=most)
     rng = np.random.default_rng(seed)
+    if proxy_noise is None:
+        # Noise in the parents shrinks every step towards the mean, so more steps must have less.
+        proxy_noise = TOTAL_NOISE / math.sqrt(rows / len(curves))
     copies = [noisy_copies(curve, proxy_noise, count, rng) for curve in curves]
     columns = library.evaluate(np.concatenate([copy[:, :-1] for copy in copies], axis=1))
     targets = np.concatenate([copy[:, 1:] for copy in copies], axis=1)
@@ -162,9 +169,9 @@ def from_data(
         refits = [_fit_each(plain, columns, targets, agreed[:, i])[:, i] for i in range(equations)]
         coefficients = np.stack(refits, axis=1)
     errors = ((targets - columns @ coefficients.mT) ** 2).sum(axis=1)
-    start_time, starts, late = first_values(split_series(data, (), 1, omit_times)[0])
+    started = _started(library, np.median(coefficients, axis=0), data, omit_times)
     notes += [
-        *late,
+        *started.doubts,
         "The data do not come in steps of one, so the network was learned from proxy values: "
         "fitted polynomials plus noise. Its process noise reflects that added noise.",
     ]
@@ -172,12 +179,19 @@ def from_data(
         library=library,
         coefficients=coefficients,
         sds=_scatter(errors, rows, coefficients),
-        start_time=start_time,
-        starts=starts,
+        start_time=started.time,
+        starts=started.starts,
         by_subset=None if subset is None else by_subset,
         notes=warn(*notes),
     )
     return _bounded(learned, data) if bounded else learned
+
+
+def _started(
+    library: Library, coefficients: Floats, data: Observations, omit_times: Any = ()
+) -> Solutions:
+    runs, _ = split_series(data, (), 1, omit_times)
+    return Solutions.over(library, runs, discrete=True).started(coefficients)
 
 
 def _bounded(learned: Learned, data: Observations) -> Learned:

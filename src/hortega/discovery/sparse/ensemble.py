@@ -17,7 +17,7 @@ from hortega.core.results import Result
 from hortega.core.workers import Workers, spread
 from hortega.data.observations import Observations
 from hortega.discovery.assembly import equation_lines
-from hortega.discovery.sparse.equations import Equations, sindy
+from hortega.discovery.sparse.equations import Equations, concluded, regress
 from hortega.discovery.sparse.regression import Regression
 from hortega.model.model import Model
 
@@ -35,6 +35,7 @@ class Ensemble(Result):
 
     Attributes:
         consensus: The terms kept by most members that were offered them, fitted to all the data.
+            Members that were denied a term which the whole library needs are not counted.
         coefficients: Every member's, (member, equation, term).
         offered: Which terms each member could choose from, (member, term).
         groups: The distinct model of each member, numbered from 0 for the most frequent.
@@ -164,9 +165,11 @@ def ensemble_sindy(
     require_known(method, METHODS, "ensemble method")
     if subset is not None and method != "library":
         raise InputError("subset= goes with method='library'.")
-    whole = sindy(
+    whole = regress(
         data,
-        degree,
+        times,
+        names,
+        degree=degree,
         threshold=threshold,
         derivative=derivative,
         polynomial_degree=polynomial_degree,
@@ -176,8 +179,6 @@ def ensemble_sindy(
         discrete=discrete,
         runs=runs,
         omit_times=omit_times,
-        times=times,
-        names=names,
     )
     return _ensemble(whole, method, members, subset, choose_seed(seed), workers)
 
@@ -200,12 +201,13 @@ def _ensemble(
         seeded = [(seed, start, min(size, members - start)) for start in range(0, members, size)]
         coefficients = _gather(partial(_bag, regression), seeded, workers)
     kept = coefficients != 0
-    agreed = 2 * kept.sum(axis=0) > offered.sum(axis=0)
-    refitted = replace(regression, threshold=0.0).fit_subsets(agreed)
+    # A member that was denied a needed term makes do with others, and is no witness to their worth.
+    voters = (~offered @ (whole.coefficients != 0).T) == 0
+    voters = (voters | ~voters.any(axis=0))[:, :, None]
+    agreed = 2 * (kept & voters).sum(axis=0) > (offered[:, None] & voters).sum(axis=0)
     settings = {**whole.settings, "method": method, "members": members, "subset": subset}
     consensus = replace(
-        whole,
-        coefficients=refitted[range(equations), range(equations)],
+        concluded(whole, regression.refit(agreed)),
         method="ensemble_sindy",
         settings=settings,
         seed=seed,
@@ -219,7 +221,7 @@ def _ensemble(
         groups=rank[groups],
         seed=seed,
         settings=settings,
-        warnings=whole.warnings,
+        warnings=consensus.warnings,
     )
 
 

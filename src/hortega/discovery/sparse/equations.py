@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from hortega.core.arrays import Floats, as_floats
+from hortega.core.arrays import Booleans, Floats, Integers, as_floats
 from hortega.core.errors import DataError, InputError, require_known, warn
 from hortega.core.results import Result
 from hortega.data.observations import Observations, as_names
@@ -21,10 +21,10 @@ from hortega.discovery.sparse.regression import Regression
 from hortega.discovery.sparse.series import (
     Series,
     as_observations,
-    first_values,
     per_variable,
     split_series,
 )
+from hortega.discovery.sparse.solutions import ASTRAY, Solutions
 from hortega.model.model import Model
 
 if TYPE_CHECKING:
@@ -34,6 +34,10 @@ if TYPE_CHECKING:
 NEGLIGIBLE_SLOPE = 0.005
 NEGLIGIBLE_STEP = 1e-6
 POOR_FIT = 0.5
+# Slopes that are explained to within this share leave no doubt about the solution.
+EXACT_SLOPE = 0.01
+# Conditions differ if their own coefficients halve the error, with an F ratio over this.
+DIFFERENT = 10
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -44,6 +48,8 @@ class Equations(Result):
         coefficients: (equation, term), with 0 where a term was dropped.
         regression: The values of the terms, and the slopes or next values that they explain.
         times: The time of each row of the regression.
+        solutions: The runs, and the starts from which the equations are solved.
+        rows: For each condition, its rows of the regression.
     """
 
     data: Observations
@@ -51,8 +57,8 @@ class Equations(Result):
     coefficients: Floats
     regression: Regression
     times: Floats
-    start_time: float
-    starts: Mapping[str | None, Floats]
+    rows: Mapping[str | None, Integers]
+    solutions: Solutions
     discrete: bool
     method: str = "sindy"
 
@@ -62,8 +68,8 @@ class Equations(Result):
         return build_model(
             self.library,
             self.coefficients,
-            self.starts,
-            start_time=self.start_time,
+            self.solutions.starts,
+            start_time=self.solutions.time,
             discrete=self.discrete,
             name=self.method,
             selection={"method": self.method, "settings": dict(self.settings)},
@@ -103,7 +109,7 @@ class Equations(Result):
 
     def plot(self) -> Figure:
         """The solution of the equations over the data."""
-        from hortega.discovery.sparse.solutions import plot_solutions
+        from hortega.discovery.sparse.plotting import plot_solutions
 
         return plot_solutions(self.model, self.data)
 
@@ -147,24 +153,49 @@ def sindy(
         times: With arrays: the step between rows, their times, or a list of times for each run.
         names: With arrays: the names of the variables, by default x0, x1, ...
     """
-    observations = as_observations(data, times, names)
-    settings: dict[str, Any] = {
-        "degree": degree,
-        "threshold": checked_threshold(threshold),
-        "derivative": _checked_derivative(derivative, polynomial_degree, discrete),
-        "polynomial_degree": polynomial_degree,
-        "functions": as_names(functions),
-        "terms": as_names(terms),
-        "constant": bool(constant),
-        "discrete": bool(discrete),
+    found = regress(
+        data,
+        times,
+        names,
+        degree=degree,
+        threshold=threshold,
+        derivative=derivative,
+        polynomial_degree=polynomial_degree,
+        functions=functions,
+        terms=terms,
+        constant=constant,
+        discrete=discrete,
+        runs=runs,
+        omit_times=omit_times,
+    )
+    coefficients = found.coefficients
+    if _needs_solving(found):
+        solutions = found.solutions.started(coefficients, refine=True)
+        coefficients = solutions.best_of(coefficients, found.regression.rivals(coefficients))
+    return concluded(found, coefficients)
+
+
+def regress(data: Any, times: Any, names: Sequence[str] | None, **options: Any) -> Equations:
+    """The regression alone, given every option of `sindy`. Its warnings are not yet issued."""
+    discrete, degree = bool(options["discrete"]), options["degree"]
+    runs, polynomial_degree = options["runs"], options["polynomial_degree"]
+    stepping = discrete and times is None and isinstance(data, np.ndarray | list | tuple)
+    observations = as_observations(data, 1 if stepping else times, names)
+    settings = options | {
+        "threshold": checked_threshold(options["threshold"]),
+        "derivative": _checked_derivative(options["derivative"], polynomial_degree, discrete),
+        "functions": as_names(options["functions"]),
+        "terms": as_names(options["terms"]),
+        "constant": bool(options["constant"]),
+        "discrete": discrete,
         "runs": None if runs is None else as_names(runs),
-        "omit_times": as_floats(omit_times, "omit_times").ravel().tolist(),
+        "omit_times": as_floats(options["omit_times"], "omit_times").ravel().tolist(),
     }
     variables = observations.variables
     library = build_library(
         variables,
         degree,
-        constant=constant,
+        constant=settings["constant"],
         functions=settings["functions"],
         terms=settings["terms"],
     )
@@ -192,22 +223,83 @@ def sindy(
     change = ((targets - values if discrete else targets) ** 2).sum(axis=0)
     negligible = (NEGLIGIBLE_STEP if discrete else NEGLIGIBLE_SLOPE) ** 2 * change
     regression = Regression(columns[:, ~aliased], targets, settings["threshold"], negligible)
-    coefficients = regression.fit()
-    start_time, starts, late = first_values(series)
-    errors = ((targets - regression.columns @ coefficients.T) ** 2).sum(axis=0)
-    doubts = _doubts(variables, (errors > POOR_FIT * change) & (not discrete), columns)
+    library = library.subset(~aliased)
+    conditions = np.repeat([run.condition or "" for run in series], [len(p[0]) for p in parts])
+    solutions = Solutions.over(library, series, discrete=discrete)
+    if not discrete:
+        # Solutions are judged against the smoothed values, so that noise is not held against them.
+        series = [replace(r, times=p[0], values=p[2]) for r, p in zip(series, parts, strict=True)]
+        solutions = replace(solutions, runs=series, noise=(measured - values).std(axis=0))
+    if len(moments) < 2 * len(aliased):
+        sentences.append(
+            f"With {len(moments)} points for {len(aliased)} terms, the choice of terms is weak "
+            "evidence. `discover` is made for so few points."
+        )
     return Equations(
         data=observations,
-        library=library.subset(~aliased),
-        coefficients=coefficients,
+        library=library,
+        coefficients=regression.fit(),
         regression=regression,
         times=moments,
-        start_time=start_time,
-        starts=starts,
-        discrete=bool(discrete),
+        rows={c or None: np.flatnonzero(conditions == c) for c in dict.fromkeys(conditions)},
+        solutions=solutions,
+        discrete=discrete,
         settings=settings,
-        warnings=warn(*notes, *sentences, *late, *doubts),
+        warnings=(*notes, *sentences),
     )
+
+
+def concluded(found: Equations, coefficients: Floats) -> Equations:
+    """The regression with these coefficients, the starts that suit them, and its warnings."""
+    found = replace(found, coefficients=coefficients)
+    solving, variables = _needs_solving(found), np.array(found.library.variables)
+    solutions = found.solutions.started(coefficients, refine=solving)
+    doubts = list(solutions.doubts)
+    if not found.discrete and (poor := _unexplained(found) > POOR_FIT).any():
+        doubts.append(
+            f"The equations explain less than half of the change in {', '.join(variables[poor])}: "
+            "the data may be too noisy, or the library may lack a term."
+        )
+    elif solving and (astray := solutions.misfits(coefficients[None])[0] > ASTRAY).any():
+        doubts.append(
+            f"The equations fit the slopes, but their solution strays from the values of "
+            f"{', '.join(variables[astray])}. Unless the system is chaotic, do not forecast from "
+            "them as they are: `calibrate` fits their solution, and `discover` chooses terms by it."
+        )
+    if (differing := _differing(found)).any():
+        doubts.append(
+            f"The conditions do not share one equation for {', '.join(variables[differing])}, so "
+            "this one describes none of them. Take each condition by itself, or use `discover`."
+        )
+    return replace(found, solutions=solutions, warnings=warn(*found.warnings, *doubts))
+
+
+def _unexplained(found: Equations) -> Floats:
+    """For each equation, the share of the squared slopes that it leaves."""
+    squares = (found.regression.targets**2).sum(axis=0)
+    return np.asarray((found.residuals**2).sum(axis=0) / np.where(squares, squares, 1))
+
+
+def _needs_solving(found: Equations) -> bool:
+    """A threshold asks for the classic method, and in discrete time the steps are the solution."""
+    classic = found.discrete or found.settings["threshold"] is not None
+    return not classic and bool((_unexplained(found) > EXACT_SLOPE**2).any())
+
+
+def _differing(found: Equations) -> Booleans:
+    """Which equations fit far better with each condition's own coefficients for their terms."""
+    regression, kept = found.regression, found.coefficients != 0
+    if len(found.rows) < 2:
+        return np.zeros(len(kept), dtype=bool)
+    apart = np.zeros(len(kept))
+    for rows in found.rows.values():
+        if len(rows):
+            own = Regression(regression.columns[rows], regression.targets[rows])
+            apart += ((own.targets - own.columns @ own.refit(kept).T) ** 2).sum(axis=0)
+    apart, terms = np.maximum(apart, regression.negligible), kept.sum(axis=1)
+    gain = (found.residuals**2).sum(axis=0) - apart
+    added, spare = terms * (len(found.rows) - 1), len(found.times) - terms * len(found.rows)
+    return np.asarray((terms > 0) & (gain > apart) & (gain * spare > DIFFERENT * added * apart))
 
 
 Rows = tuple[Floats, Floats, Floats, Floats]
@@ -261,22 +353,6 @@ def _finite_columns(library: Library, values: Floats, times: Floats) -> Floats:
             "Leave it out, or rescale the variable."
         )
     return columns
-
-
-def _doubts(variables: Sequence[str], poor: Iterable[bool], columns: Floats) -> list[str]:
-    rows, terms = columns.shape
-    doubts = []
-    if rows < 2 * terms:
-        doubts.append(
-            f"With {rows} points for {terms} terms, the choice of terms is weak evidence. "
-            "`discover` is made for so few points."
-        )
-    if unexplained := [name for name, bad in zip(variables, poor, strict=True) if bad]:
-        doubts.append(
-            f"The equations explain less than half of the change in {', '.join(unexplained)}: "
-            "the data may be too noisy, or the library may lack a term."
-        )
-    return doubts
 
 
 def checked_threshold(threshold: float | None) -> float | None:

@@ -6,8 +6,9 @@ Dropping a term is then a projection of that inverse, so nothing is ever solved 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, combinations, islice
 
 import numpy as np
 
@@ -20,6 +21,10 @@ FEW_ROWS = 48
 BLOCK_CELLS = 500_000
 # However smooth the errors are, a series counts as this many independent rows.
 LEAST_EFFECTIVE = 6
+# Rivals are sought among the smallest subsets, and score within this much of the chosen terms.
+MOST_SUBSETS = 500
+MOST_RIVALS = 8
+RIVAL_SCORE = 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +69,33 @@ class Regression:
         factors = np.concatenate([columns, targets], axis=2) / self._lengths
         return self._fit(factors, offered, np.full(len(offered), columns.shape[1]))
 
+    def refit(self, kept: Booleans) -> Floats:
+        """The plain least-squares coefficients (equation, term) of each equation's marked terms."""
+        equations = range(len(kept))
+        return replace(self, threshold=0.0).fit_subsets(kept)[equations, equations]
+
+    def rivals(self, chosen: Floats) -> list[Floats]:
+        """For each equation, the fits (rival, term) about as good as the chosen, and no larger."""
+        rows, terms = self.columns.shape
+        largest = np.count_nonzero(chosen, axis=1)
+        subsets = chain(*(combinations(range(terms), k + 1) for k in range(largest.max() or 1)))
+        most = max(1, min(MOST_SUBSETS, 4 * BLOCK_CELLS // terms**2))
+        offered = np.array([np.bincount(some, minlength=terms) for some in islice(subsets, most)])
+        fits = np.vstack([chosen[None], replace(self, threshold=0.0).fit_subsets(offered > 0)])
+        triangle, kept = self._factors[1], np.count_nonzero(fits, axis=2)
+        scaled = fits * self._lengths[:terms] / self._lengths[terms:, None]
+        errors = ((scaled @ triangle[:, :terms].T - triangle[:, terms:].T) ** 2).sum(axis=2)
+        scores = _score(np.maximum(errors, self._floor), kept, terms, rows, self._effective_rows)
+        close = (scores < scores[0] + RIVAL_SCORE) & (kept <= largest)
+        return [
+            fits[order[close[order, index]][:MOST_RIVALS], index]
+            for index, order in enumerate(scores.argsort(axis=0).T)
+        ]
+
+    @cached_property
+    def _floor(self) -> Floats:
+        return np.maximum(self.negligible / self._lengths[self.columns.shape[1] :] ** 2, 1e-16)
+
     @cached_property
     def _lengths(self) -> Floats:
         both = np.abs(np.hstack([self.columns, self.targets]))
@@ -106,11 +138,10 @@ class Regression:
         if self.threshold is not None:
             scaled = _drop_small(fits, self.threshold / units)
         else:
-            floor = np.maximum(self.negligible / self._lengths[terms:] ** 2, 1e-16)
             scaled = _drop_unsupported(
                 fits,
                 errors=(triangle[:, terms:, terms:] ** 2).sum(axis=1).ravel(),
-                floor=np.tile(floor, variants),
+                floor=np.tile(self._floor, variants),
                 rows=np.repeat(rows, equations),
                 effective=np.tile(self._effective_rows, variants),
             )
@@ -148,18 +179,12 @@ def _drop_small(fits: _Fits, limits: Floats) -> Floats:
 def _drop_unsupported(
     fits: _Fits, errors: Floats, floor: Floats, rows: Integers, effective: Floats
 ) -> Floats:
-    """Drop the least needed term until none is left, and keep the best fit met on the way.
-
-    The score is the extended BIC of Chen and Chen (2008), on the effective number of rows.
-    """
+    """Drop the least needed term until none is left, and keep the best fit met on the way."""
     terms = fits.active.shape[1]
-    price = np.log(effective) + 2 * np.log(terms)
     best, chosen = np.full(len(errors), np.inf), np.zeros(fits.active.shape)
     while True:
         found, kept = fits.coefficients(), fits.active.sum(axis=1)
-        # A fit with a term for each distinct row is perfect whatever the truth, so never chosen.
-        penalty = price * kept * rows / np.maximum(rows - kept, 1e-9)
-        score = effective * np.log(np.maximum(errors, floor)) + penalty
+        score = _score(np.maximum(errors, floor), kept, terms, rows, effective)
         better = score < best
         best[better], chosen[better] = score[better], found[better]
         if not (which := np.flatnonzero(kept)).size:
@@ -168,6 +193,16 @@ def _drop_unsupported(
         losses = np.divide(found**2, variances, np.full(found.shape, np.inf), where=fits.active)
         errors[which] += losses[which].min(axis=1)
         fits.drop(which, losses[which].argmin(axis=1))
+
+
+def _score(
+    errors: Floats, kept: Integers, terms: int, rows: Integers | int, effective: Floats
+) -> Floats:
+    """The extended BIC of Chen and Chen (2008), on the effective number of rows."""
+    price = np.log(effective) + 2 * np.log(terms)
+    # A fit with a term for each distinct row is perfect whatever the truth, so never chosen.
+    penalty = price * kept * rows / np.maximum(rows - kept, 1e-9)
+    return np.asarray(effective * np.log(errors) + penalty)
 
 
 def _weighted_grams(basis: Floats, counts: Integers) -> Floats:

@@ -35,6 +35,12 @@ class Series:
         complete: Booleans = ~np.isnan(self.values).any(axis=1)
         return complete
 
+    @property
+    def first(self) -> tuple[float, Floats]:
+        """The earliest time at which every variable has a value, and those values."""
+        index = self.complete.argmax()
+        return float(self.times[index]), self.values[index]
+
     def of(self, index: int) -> tuple[Floats, Floats]:
         """The times at which one variable was measured, and its values."""
         measured = ~np.isnan(self.values[:, index])
@@ -137,25 +143,18 @@ def omitted(data: Observations, omit_times: Any) -> Booleans:
     return np.asarray(np.isclose(times, unwanted, rtol=1e-12, atol=0).any(axis=1))
 
 
-def first_values(runs: Sequence[Series]) -> tuple[float, dict[str | None, Floats], list[str]]:
-    """The time at which a model of the runs starts, and each condition's values then."""
+def first_values(runs: Sequence[Series]) -> tuple[float, dict[str | None, Floats]]:
+    """The time at which a model of the runs starts, and each condition's first values."""
     firsts: dict[str | None, list[tuple[float, Floats]]] = {}
     for run in runs:
-        index = run.complete.argmax()
-        firsts.setdefault(run.condition, []).append((float(run.times[index]), run.values[index]))
+        firsts.setdefault(run.condition, []).append(run.first)
     begins = {condition: min(time for time, _ in found) for condition, found in firsts.items()}
     start = min(begins.values())
     starts = {
         condition: np.mean([x for time, x in firsts[condition] if time == begins[condition]], 0)
         for condition in sorted(begins, key=begins.__getitem__)
     }
-    notes = [
-        f"The model starts at time {start:g}, but condition '{condition}' was first measured at "
-        f"{time:g}. Its start is set to those first values: replace it before simulating it."
-        for condition, time in begins.items()
-        if time > start
-    ]
-    return start, starts, notes
+    return start, starts
 
 
 def per_variable(degree: Any, variables: Sequence[str], name: str) -> dict[str, int]:

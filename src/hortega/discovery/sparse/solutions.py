@@ -1,38 +1,188 @@
-"""A figure of a discovered model solved over the data that it came from."""
+"""Holding equations to their solutions, which a regression on slopes or steps never looks at."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hortega.data.observations import Observations
+from hortega.core.arrays import Floats, Integers
+from hortega.discovery.assembly import build_model
+from hortega.discovery.library import Library
+from hortega.discovery.sparse.series import Series, first_values
 from hortega.engine.solver import Solver
-from hortega.figures.panels import Layer, Line, Panel, draw_panels, grouped_points
-from hortega.figures.style import with_unit
-from hortega.model.model import Model
+from hortega.inference.least_squares import least_squares
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+# A misfit is the squared error of a solution, as a share of the variance of the values.
+CLOSE = 0.02
+ASTRAY = 0.2
+# A start may lie this many sds of the noise from the first values.
+REACH = 3
+# Other terms, or another start, must bring the misfit down to this share of what it was.
+GAIN = 0.7
+# A sample of the data is enough to judge by.
+MOST_RUNS = 50
+MOST_TIMES = 2000
+MOST_STEPS = 100_000
+
+Starts = Mapping[str | None, Floats]
 
 
-def plot_solutions(model: Model, data: Observations) -> Figure:
-    """A panel for each variable, with a curve for each condition."""
-    table, conditions = data.table, data.conditions[:12]
-    start, end = model.start_time, table["time"].max()
-    times = np.arange(start, end + 0.5) if model.discrete else np.linspace(start, end, 400)
-    solutions = [Solver(model.under(c)).solve(times) for c in conditions or [None]]
-    panels = []
-    for index, state in enumerate(model.states):
-        rows = table[table["variable"] == state]
-        layers: list[Layer] = [
-            Line(times, found.values[index, 0], "" if conditions else "equations", colour=colour)
-            for colour, found in enumerate(solutions)
-        ]
-        layers += grouped_points(
-            rows["time"], rows["value"], rows.get("condition"), order=data.conditions or None
+@dataclass(frozen=True, eq=False)
+class Solutions:
+    """Solves equations in a library's terms over the runs that they were found from.
+
+    Attributes:
+        time: When the model starts.
+        starts: Each condition's values then.
+        noise: The sd of each variable's measurements about the runs, where these were smoothed.
+        doubts: About the starts.
+    """
+
+    library: Library
+    runs: Sequence[Series]
+    discrete: bool
+    time: float
+    starts: Starts
+    noise: Floats | float = 0.0
+    doubts: Sequence[str] = ()
+
+    @classmethod
+    def over(cls, library: Library, runs: Sequence[Series], *, discrete: bool) -> Solutions:
+        """Starting from each condition's first values."""
+        return cls(library, runs, discrete, *first_values(runs))
+
+    def misfits(self, candidates: Floats) -> Floats:
+        """Of coefficients (candidate, equation, term), with each run from a start of its own.
+
+        Returns:
+            (candidate, variable), infinite where a solution fails.
+        """
+        runs, squares = _sample(self.runs), np.zeros(candidates.shape[:2])
+        for run in runs:
+            time, start = run.first
+            if time == self.time and len(self._runs_of(run.condition)) == 1:
+                start = self.starts[run.condition]
+            squares += (self._errors(candidates, time, start[None], [run]) ** 2).sum(axis=1)
+        return np.where(np.isnan(squares), np.inf, squares / _variation(runs))
+
+    def best_of(self, coefficients: Floats, rivals: Sequence[Floats]) -> Floats:
+        """The coefficients, with an equation exchanged for a rival wherever that solves better."""
+        misfit = self.misfits(coefficients[None]).mean()
+        options = [(index, row) for index, rows in enumerate(rivals) for row in rows]
+        while options and misfit > CLOSE:
+            candidates = np.tile(coefficients, (len(options), 1, 1))
+            for candidate, (index, row) in zip(candidates, options, strict=True):
+                candidate[index] = row
+            misfits = self.misfits(candidates).mean(axis=1)
+            # Among solutions that all miss, as those of a chaotic system do, none is better.
+            if not misfits.min() < min(GAIN * misfit, 2 * ASTRAY):
+                break
+            coefficients, misfit = candidates[misfits.argmin()], misfits.min()
+        return coefficients
+
+    def started(self, coefficients: Floats, *, refine: bool = False) -> Solutions:
+        """With a start for each condition that was first measured late, fitted to its values.
+
+        With `refine`, a lone run's start also moves within the noise if that solves better, and
+        runs that begin at different times are checked against the start that they share.
+        """
+        starts, doubts = dict(self.starts), []
+        for condition, first in self.starts.items():
+            runs = self._runs_of(condition)
+            begins = np.array([run.first[0] for run in runs])
+            if begins.min() > self.time:
+                _, starts[condition], misfit = self._fit_start(coefficients, first, runs, np.inf)
+                if not misfit < ASTRAY:
+                    doubts.append(
+                        f"Condition '{condition}' was first measured at time {begins.min():g}, and "
+                        f"no start at time {self.time:g} was found that leads to its values. "
+                        "Give it one before simulating it."
+                    )
+            elif refine and len(runs) == 1 and np.any(self.noise):
+                before, start, after = self._fit_start(
+                    coefficients, first, runs, REACH * self.noise
+                )
+                if not before < CLOSE and after < ASTRAY and not after > GAIN * before:
+                    starts[condition] = start
+            elif refine and 2 * (early := np.sum(begins == self.time)) < len(runs):
+                errors = self._errors(coefficients[None], self.time, first[None], _sample(runs))
+                if not ((errors[0] ** 2).sum(axis=0) / _variation(_sample(runs))).max() < ASTRAY:
+                    whose = "" if condition is None else f" of '{condition}'"
+                    doubts.append(
+                        f"The start{whose} comes from the {early} of {len(runs)} runs measured at "
+                        f"time {self.time:g}, and the solution from there misses many others. "
+                        "Simulate each run from its own start."
+                    )
+        return replace(self, starts=starts, doubts=doubts)
+
+    def _runs_of(self, condition: str | None) -> list[Series]:
+        return [run for run in self.runs if run.condition == condition]
+
+    def _fit_start(
+        self, coefficients: Floats, first: Floats, runs: Sequence[Series], reach: Floats | float
+    ) -> tuple[float, Floats, float]:
+        """The misfit from `first`, the best start within `reach` of it, and that one's misfit."""
+        runs = _sample(runs)
+        values = np.concatenate([run.values for run in runs])
+        sizes = np.nanmax(np.abs(values), axis=0)
+        sizes[sizes == 0] = 1
+        weights = (len(first) * _variation(runs)) ** -0.5
+
+        def residuals(points: Floats, _: Integers | None = None) -> Floats:
+            errors = self._errors(coefficients[None], self.time, points * sizes, runs)
+            return (errors * weights).reshape(len(points), -1)
+
+        floor = np.where(np.nanmin(values, axis=0) >= 0, np.minimum(first, 0), -np.inf)
+        lower, upper = np.maximum(first - reach, floor) / sizes, (first + reach) / sizes
+        guesses = np.vstack([first / sizes, np.outer([1e-3, 0.03, 1], np.ones(len(first)))])
+        found = least_squares(
+            residuals, guesses.clip(lower, upper), lower=lower, upper=upper, rounds=40
         )
-        xlabel, ylabel = (with_unit(name, data.units.get(name)) for name in ("time", state))
-        panels.append(Panel(layers, xlabel=xlabel, ylabel=ylabel))
-    failures = [found.explain(0) for found in solutions if found.failed[0]]
-    return draw_panels(panels, title=failures[0] if failures else "")
+        before, best = (residuals(guesses[:1]) ** 2).sum(), found.costs.argmin()
+        return float(before), found.points[best] * sizes, float(2 * found.costs[best])
+
+    def _errors(
+        self, candidates: Floats, time: float, starts: Floats, runs: Sequence[Series]
+    ) -> Floats:
+        """(sample, row, variable) from `time` on: 0 where nothing was measured, NaN on failure."""
+        times = np.concatenate([run.times for run in runs])
+        values = np.concatenate([run.values for run in runs])[times >= time]
+        offsets = times[times >= time] - time
+        distinct, places = np.unique(
+            np.round(offsets) if self.discrete else offsets, return_inverse=True
+        )
+        used, variables = candidates.any(axis=0), self.library.variables
+        model = build_model(
+            self.library,
+            used.astype(float),
+            {None: np.zeros(len(variables))},
+            start_time=time,
+            discrete=self.discrete,
+        )
+        count = max(len(candidates), len(starts))
+        weights = np.repeat(candidates[:, used], count // len(candidates), axis=0)
+        solution = Solver(model, rtol=1e-8, max_steps=MOST_STEPS).solve(
+            time + distinct,
+            dict(zip(model.parameters, weights.T, strict=True)),
+            dict(zip(variables, np.repeat(starts, count // len(starts), axis=0).T, strict=True)),
+        )
+        errors = np.moveaxis(solution.values, 0, -1)[:, places] - values
+        # Clipped so that the square of a runaway solution does not overflow.
+        return np.where(np.isnan(values), 0.0, errors.clip(-1e100, 1e100))
+
+
+def _sample(runs: Sequence[Series]) -> list[Series]:
+    step, kept = -(-len(runs) // MOST_RUNS), []
+    for run in runs[::step]:
+        end = run.complete.argmax() + MOST_TIMES
+        kept.append(replace(run, times=run.times[:end], values=run.values[:end]))
+    return kept
+
+
+def _variation(runs: Sequence[Series]) -> Floats:
+    """Each variable's sum of squares about its mean, and 1 for one that never changes."""
+    values = np.concatenate([run.values for run in runs])
+    squares = np.nansum((values - np.nanmean(values, axis=0)) ** 2, axis=0)
+    return np.where(np.nanmax(values, axis=0) > np.nanmin(values, axis=0), squares, 1.0)
