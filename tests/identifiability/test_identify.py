@@ -134,3 +134,12 @@ def test_a_parameter_whose_best_value_is_zero_still_has_its_upper_limit():
 def test_a_tiny_nominal_value_is_not_taken_for_a_parameter_without_effect():
     result = identify("x' = -k*x - d*x^2\nk = 0.5\nd = 1e-12" + KNOWN, profiles=False)
     assert result.table["structural"].all()
+
+
+@pytest.mark.parametrize(("noise", "limited"), [("sigma", False), ("0.1", True)])
+def test_a_curve_through_every_value_has_limits_only_if_the_noise_is_known(noise, limited):
+    model = ht.parse_model(f"x' = -k*x; x(0) = c; k = 1; c = 3; observe x ~ normal(x, {noise})")
+    data = pd.DataFrame({"time": [1, 2], "x": [7.0, 5.7]})
+    table = ht.identify(model, data, posterior=False, seed=1).table.loc[["k", "c"]]
+    assert table["structural"].all()
+    assert list(table["identifiable"]) == list(table["upper"].notna()) == [limited] * 2

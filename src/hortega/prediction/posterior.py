@@ -199,7 +199,10 @@ def _intervene(
     )
     changed = plain.with_lines(str(request.intervention))
     if changed.conditions or changed.random_effects or changed.differing:
-        raise InputError("An intervention cannot add conditions or groups.")
+        raise InputError(
+            "An intervention cannot name conditions or groups. Write it without them, and choose "
+            "where it acts with condition= or group=."
+        )
     if changed.observations != plain.observations:
         raise InputError("An intervention cannot change an observe line.")
     kept = {k: x for k, x in parameters.items() if changed.parameters.get(k) == marked[k]}

@@ -27,6 +27,7 @@ LEVEL = 0.95
 POSTERIOR_ESS = 400
 MOST_RESTARTS = 3
 SEPARATE = "Separate values fit about equally well"
+SATURATED = "The curve can pass through every value, which leaves none to measure the noise by."
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -133,11 +134,14 @@ def identify(
     structure = find_structure(surface, best, np.random.default_rng(seed))
     branches: dict[int, list[Branch]] = {}
     rivals = np.empty((0, surface.size))
-    if profiles:
+    saturated = profiles and _saturated(surface, structure)
+    if profiles and not saturated:
         branches, floor = _profiles(surface, best, columns, structure, threshold)
         rivals = minima.points[minima.converged & (minima.costs < floor + threshold)]
     rows = [_judge(surface, structure, c, branches.get(c, []), rivals) for c in columns.tolist()]
     table = pd.DataFrame(rows, index=pd.Index([names[c] for c in columns], name="parameter"))
+    if saturated:
+        table.loc[table["structural"], ["identifiable", "reason"]] = [False, SATURATED]
     combined = _combined(surface, structure, branches)
     notes = list(warn(*notes))
     if fit is None and posterior:
@@ -187,6 +191,13 @@ def _threshold(surface: Surface) -> float:
     count = surface.problem.rows.count
     spare = max(count - int(np.sum(~surface.of_noise[: surface.shared])), 1)
     return float(count / 2 * np.log1p(stdtrit(spare, (1 + LEVEL) / 2) ** 2 / spare))
+
+
+def _saturated(surface: Surface, structure: Structure) -> bool:
+    """Whether the noise is unknown and can shrink to nothing, so that no profile sets a limit."""
+    moving = ~surface.of_noise[: surface.shared] & ~structure.inert
+    rank = moving.sum() - structure.freedom
+    return bool(surface.of_noise.any() and surface.problem.rows.count <= rank)
 
 
 def _profiles(
