@@ -43,7 +43,7 @@ def draw_bars(
     thickness = 0.76 / max(len(series), 1)
     keys: dict[str, Artist] = {}
     for index, (label, numbers) in enumerate(series.items()):
-        x = np.asarray(numbers, dtype=float)[:count]
+        x = style.drawable(numbers)[:count]
         y = np.arange(count) + (index - (len(series) - 1) / 2) * thickness
         ink = style.colour(index)
         if dots or log:
@@ -58,7 +58,7 @@ def draw_bars(
             keys[label] = bars = axes.add_collection(PolyCollection(boxes, facecolors=ink, lw=0))
             bars.sticky_edges.x.append(0)
         if (bounds := ranges.get(label)) is not None:
-            lower, upper = (np.asarray(bound, dtype=float)[:count] for bound in bounds)
+            lower, upper = (style.drawable(bound)[:count] for bound in bounds)
             axes.hlines(y, lower, upper, color=ink if dots or log else style.INK, lw=1.3)
     if reference is not None:
         axes.axvline(reference, color=style.GREY, lw=1, ls=":")
@@ -87,8 +87,7 @@ def draw_heat_map(
         return draw_panels([], title=title)
     title = style.first_of(title, MOST_NAMES, len(rows), "rows")
     rows = rows[:MOST_NAMES]
-    matrix = np.asarray(values, dtype=float)[:MOST_NAMES]
-    cells = np.ma.masked_where(~(np.abs(matrix) < 1e300), matrix)
+    cells = np.ma.masked_invalid(style.drawable(values)[:MOST_NAMES])
     known = cells.compressed() if cells.count() else np.zeros(1)
     largest = np.abs(known).max() or 1.0
     low, high = limits or ((-largest, largest) if diverging else (min(known.min(), 0), largest))

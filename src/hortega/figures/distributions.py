@@ -63,8 +63,8 @@ def draw_pairs(draws: Mapping[str, ArrayLike], *, title: str = "") -> style.Canv
     title = style.first_of(title, MOST_PAIRS, len(draws), "parameters")
     names = list(draws)[:MOST_PAIRS]
     count = len(names) - 1
-    matrix = np.array([np.ravel(draws[name]) for name in names], dtype=float)
-    matrix = matrix[:, (np.abs(matrix) < 1e300).all(axis=0)]
+    matrix = np.array([style.drawable(draws[name]).ravel() for name in names])
+    matrix = matrix[:, np.isfinite(matrix).all(axis=0)]
     shares, ticks = zip(*map(_within_cell, matrix), strict=True)
     image = np.zeros((count, _BINS, count, _BINS))
     figure, (axes,) = style.canvas(height=min(6.6, 2.6 + count))
@@ -118,8 +118,8 @@ def _within_cell(values: Floats) -> tuple[Floats, dict[float, str]]:
 
 def _on_best_scale(values: ArrayLike) -> tuple[Floats, bool]:
     """The finite draws, as logarithms if they are positive and skewed over decades."""
-    flat = np.asarray(values, dtype=np.float64).ravel()
-    flat = flat[np.abs(flat) < 1e300]
+    flat = style.drawable(values).ravel()
+    flat = flat[np.isfinite(flat)]
     if len(flat) and flat.min() > 0:
         median, high = np.quantile(flat, [0.5, 0.995])
         if high > 8 * median:

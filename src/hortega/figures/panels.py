@@ -21,6 +21,7 @@ from numpy.typing import ArrayLike
 
 from hortega.core.arrays import Floats
 from hortega.figures import style
+from hortega.figures.style import drawable
 
 MOST_PANELS = 24
 MOST_GROUPS = 12
@@ -43,7 +44,7 @@ class Line:
     marked: bool = False
 
     def draw(self, axes: Axes) -> Artist:
-        x, y = _floats(self.x), _floats(self.y)
+        x, y = drawable(self.x), drawable(self.y)
         look: dict[str, Any] = {"color": _ink(self.colour), "ls": "--" if self.dashed else "-"}
         if y.ndim == 1:
             marker = "o" if self.marked or len(x) == 1 else ""
@@ -71,7 +72,7 @@ class Band:
     faint: bool = False
 
     def draw(self, axes: Axes) -> Artist:
-        x, lower, upper = _floats(self.x), _floats(self.lower), _floats(self.upper)
+        x, lower, upper = drawable(self.x), drawable(self.lower), drawable(self.upper)
         alpha = 0.13 if self.faint else 0.3
         if len(x) == 1:
             return axes.vlines(x, lower, upper, color=_ink(self.colour), alpha=alpha, lw=12)
@@ -92,14 +93,14 @@ class Points:
     hollow: ArrayLike = False
 
     def draw(self, axes: Axes) -> Artist:
-        x, y = _floats(self.x), _floats(self.y)
+        x, y = drawable(self.x), drawable(self.y)
         shown = np.arange(len(x))
         if len(x) > MOST_POINTS:
             shown = np.random.default_rng(0).choice(len(x), MOST_POINTS, replace=False)
             shown = np.append(shown, [np.nan_to_num(y).argmin(), np.nan_to_num(y).argmax()])
         ink, many = _ink(self.colour), len(shown) > _MANY
         if self.error is not None:
-            below, above = np.broadcast_to(_floats(self.error), (2, len(x)))
+            below, above = np.broadcast_to(drawable(self.error), (2, len(x)))
             barred = shown[np.isfinite(below + above)[shown]][:_MANY]
             ends = np.stack([y - below, y + above, np.full(len(x), np.nan)], axis=1)[barred]
             axes.plot(x[barred].repeat(3), ends.ravel(), color=ink, lw=0.8, alpha=0.6)
@@ -174,12 +175,12 @@ def grouped_points(
         return [Points(x, y, label, error=error, hollow=hollow)]
     return [
         Points(
-            _floats(x)[rows],
-            _floats(y)[rows],
+            drawable(x)[rows],
+            drawable(y)[rows],
             str(name),
             colour=index,
             marker=index,
-            error=None if error is None else _floats(error)[..., rows],
+            error=None if error is None else drawable(error)[..., rows],
             hollow=np.broadcast_to(hollow, rows.shape)[rows],
         )
         for index, name in enumerate(order)
@@ -227,7 +228,7 @@ def _keep_points_readable(panel: Panel, axes: Axes) -> None:
     if not any(isinstance(layer, Points) for layer in panel.layers):
         return
     values = _heights(panel)
-    bands = [_floats(x) for b in panel.layers if isinstance(b, Band) for x in (b.lower, b.upper)]
+    bands = [drawable(x) for b in panel.layers if isinstance(b, Band) for x in (b.lower, b.upper)]
     edges, span = np.concatenate([values, *bands]), np.ptp(values) if len(values) > 2 else 0
     if span and np.nanmax(edges) - np.nanmin(edges) > _WIDEST * span:
         bottom = max(np.nanmin(edges), values.min() - span)
@@ -239,15 +240,11 @@ def _keep_points_readable(panel: Panel, axes: Axes) -> None:
 
 def _heights(panel: Panel) -> Floats:
     """The values of the lines and points."""
-    parts = [_floats(layer.y).ravel() for layer in panel.layers if isinstance(layer, Line | Points)]
+    parts = [
+        drawable(layer.y).ravel() for layer in panel.layers if isinstance(layer, Line | Points)
+    ]
     values: Floats = np.concatenate([[], *parts])
     return values[np.isfinite(values)]
-
-
-def _floats(values: ArrayLike) -> Floats:
-    """An array in which what cannot be drawn is a gap."""
-    array = np.atleast_1d(np.asarray(values, dtype=np.float64))
-    return np.where(np.abs(array) < 1e300, array, np.nan)
 
 
 def _ink(colour: int | str) -> str:

@@ -15,6 +15,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import matplotlib
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -23,6 +24,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import Formatter, LogLocator, MaxNLocator, NullLocator
+from numpy.typing import ArrayLike
+
+from hortega.core.arrays import Floats
 
 # Okabe and Ito's palette, with wine for its yellow, which is faint on white. Groups differ by
 # marker as well as by colour, so that they can be told apart in grey print too.
@@ -45,6 +49,12 @@ _exporting = threading.Lock()
 def colour(index: int) -> str:
     """The colour of the index-th series."""
     return COLOURS[index % len(COLOURS)]
+
+
+def drawable(values: ArrayLike) -> Floats:
+    """An array in which what cannot be drawn is NaN, which leaves a gap."""
+    array = np.atleast_1d(np.asarray(values, dtype=np.float64))
+    return np.where(np.abs(array) < 1e300, array, np.nan)
 
 
 def with_unit(name: str, unit: str | None) -> str:
