@@ -258,6 +258,7 @@ class TestKnowledge:
         result = discover(hunting, known="x' = r*x - 0.1*x*y\nr = 0.7")
         assert terms(result).keys() == {("y", "y"), ("y", "x*y")}
         assert result.model.parameters["r"] == pytest.approx(1, rel=0.03)
+        assert result.inclusion.query("equation == 'x' and term == 'x'").probability.item() == 0
         assert result.refit(result.data, 1).model == result.model
 
     @pytest.mark.parametrize("options", [{"saturating": True}, {"terms": ["x/(K_x + x)"]}])

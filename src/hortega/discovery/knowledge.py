@@ -159,6 +159,12 @@ def build_space(
     # A variable stays above zero if whatever removes it stops when it runs out.
     may[..., 0] &= ~declared[:, None] | vanishes
     may[..., 1] &= ~declared[:, None] | vanishes | ~swings
+    # A term whose coefficient the known part already estimates would only compete with itself.
+    asked = {place(equation, text) for equation, text in needed}
+    for equation, rate in enumerate(rates):
+        for covered in _covered_terms(rate, constants) & distinct.keys():
+            if (at := (equation, library.terms.index(distinct[covered]))) not in asked:
+                may[at] = False
     for equation, text in banned:
         may[place(equation, text)] = False
     for equation, text in signed:
@@ -260,6 +266,16 @@ def _written_out(expression: Expr, model: Model) -> Expr:
     while names_in(expression) & model.expressions.keys():
         expression = algebra.substitute(expression, named)
     return expression
+
+
+def _covered_terms(rate: Expr, estimated: Iterable[str]) -> set[Expr]:
+    """The terms of a sum that an estimated parameter multiplies."""
+    symbols, found = set(map(symbol, estimated)), set()
+    for addend in sympy.Add.make_args(rate):
+        if symbols.intersection(factors := sympy.Mul.make_args(addend)):
+            rest = (x for x in factors if x not in symbols and not x.is_Number)
+            found.add(algebra.product(*rest).doit())
+    return found
 
 
 def _per_equation(given: Terms, variables: Sequence[str], option: str) -> list[tuple[int, str]]:
