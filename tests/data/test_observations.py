@@ -3,7 +3,7 @@ import pickle
 import pytest
 
 from hortega import DataError, InputError, read_data
-from hortega.data.export import write_csv
+from hortega.data.export import csv_bytes
 from hortega.microglia import study
 
 
@@ -49,9 +49,7 @@ def test_observations_pass_through_and_pickle():
     assert read_data(data.table).table.equals(data.table)
 
 
-def test_a_file_is_not_overwritten_unless_asked(tmp_path):
+def test_written_means_read_back(tmp_path):
     path = tmp_path / "means.csv"
-    write_csv(study.data().mean(), path)
-    with pytest.raises(InputError, match="exists"):
-        write_csv(study.validation().mean(), path)
+    path.write_bytes(csv_bytes(study.data().mean()))
     assert read_data(path).mean().equals(study.data().mean())

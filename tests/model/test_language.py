@@ -7,7 +7,7 @@ import hortega as ht
 from hortega.model.algebra import constant, number, substitute
 from hortega.model.functions import TIME, symbol
 from hortega.model.model import At, Condition, RandomEffect, When
-from hortega.model.parser import parse_expression, parse_prior
+from hortega.model.parser import parse_expression
 from hortega.model.printer import expression_text
 from hortega.model.priors import Prior, wide_prior
 
@@ -193,7 +193,7 @@ def test_more_lines_replace_what_they_contradict():
     model = ht.parse_model(DECAY + "y' = x; y(0) = 0; k ~ uniform(0, 1); at t = 1: x = 0", "mine")
     changed = model.with_lines("x' = -2*k*x\nk ~ halfnormal(1)\nat t = 2: x = 1")
     assert (changed.name, changed.states, len(changed.events)) == ("mine", ("x", "y"), 2)
-    assert (changed.parameters, changed.priors) == ({"k": 0.5}, {"k": parse_prior("halfnormal(1)")})
+    assert (changed.parameters, changed.priors) == ({"k": 0.5}, {"k": Prior("halfnormal", (1,))})
     assert model.with_lines("k = log(2)/half; half = 3; y = 2*x").priors == {}
     with pytest.raises(ht.ModelError, match=r"The added text, line 2, column 5: 'kk'"):
         model.with_lines("\nz = kk")

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from hortega.model.distributions import PRIOR_FAMILIES
-from hortega.model.parser import parse_prior
+from hortega.model.parser import parse_model
 from hortega.model.priors import Prior, wide_prior
 
 REFERENCES = {
@@ -37,7 +37,7 @@ def test_priors_agree_with_scipy_whole_and_truncated(family, kept):
     assert prior.median == pytest.approx(x[2])
     assert prior.quantile([0, 1]) == pytest.approx([lower, upper], abs=1e-12)
     assert (prior.log_density([lower - 1, upper + 1, np.nan]) == -np.inf).all()
-    assert parse_prior(str(prior)) == prior
+    assert parse_model(f"k ~ {prior}").priors["k"] == prior
 
 
 def test_a_far_tail_keeps_its_digits():

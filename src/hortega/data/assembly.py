@@ -23,6 +23,7 @@ from hortega.data.series import Series
 
 _SIDES = {"left": -1, "below": -1, "<": -1, "right": 1, "above": 1, ">": 1}
 _SIDES |= dict.fromkeys(["", "none", "no", "false", "0", "na"], 0)
+MISSING_CODES = (-999, -9999, -99999)
 FILL_DOWN = "Fill it in or, if it repeats the cell above, pass fill_down=True"
 
 Number = TypeVar("Number", bound=np.generic)
@@ -46,7 +47,7 @@ class LongTable:
 
     def of_rows(self, numbers: NDArray[Number]) -> NDArray[Number]:
         """A number of each row, for each value."""
-        return self._flat(np.column_stack([numbers] * len(self.series)))
+        return self._flat(np.repeat(numbers[:, None], len(self.series), axis=1))
 
     def of_series(self, numbers: NDArray[Number]) -> NDArray[Number]:
         """A number of each series, for each value."""
@@ -166,7 +167,10 @@ def _measurements(series: Series, notation: Notation, remarks: Remarks) -> Measu
         else:
             series.companions[kind].refuse(numbers < 0, f"is negative, which no {kind} can be")
     n = _either(extra.get("n"), read.n)
-    written_sem = series.heading.spread == "sem"
+    spread = series.heading.spread
+    if read.spread is not None and not spread:
+        spread = _unstated_spread(series.column, remarks)
+    written_sem = spread == "sem"
     sd = _either(extra.get("sd"), None if written_sem else read.spread)
     sem = _either(extra.get("sem"), read.spread if written_sem else None)
     if sem is not None:
@@ -174,11 +178,33 @@ def _measurements(series: Series, notation: Notation, remarks: Remarks) -> Measu
         remarks.notes.append(
             "A standard error became an sd: times √n, or as it is where n is not given."
         )
-    elif read.spread is not None and not series.heading.spread:
+    values = _without_codes(read.value, series.column, remarks)
+    return Measurements(values, sd, n, read.side, read.unit or series.heading.unit)
+
+
+def _unstated_spread(column: Column, remarks: Remarks) -> str:
+    """What follows ± in a column whose header does not say."""
+    if len(remarks.spreads) > 1:
+        raise DataError(
+            f"The notes speak of both ± SD and ± SEM. End the header of column {column.title} "
+            "with the one that it holds."
+        )
+    if not remarks.spreads:
         remarks.notes.append(
             "What follows ± was read as an sd; '± SEM' in the header would change that."
         )
-    return Measurements(read.value, sd, n, read.side, read.unit or series.heading.unit)
+    return next(iter(remarks.spreads), "sd")
+
+
+def _without_codes(values: Floats, column: Column, remarks: Remarks) -> Floats:
+    """In a column with no other negative number, -999 and the like stand for a missing value."""
+    negative = values < 0
+    if not negative.any() or not np.isin(values[negative], MISSING_CODES).all():
+        return values
+    remarks.warnings.append(
+        f"In column {column.title}, {values[negative][0]:g} was read as missing."
+    )
+    return np.where(negative, np.nan, values)
 
 
 def _either(first: Floats | None, second: Floats | None) -> Floats | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 # Workbooks and DataFrames hold real numbers; everything else is text.
@@ -19,13 +19,18 @@ MISSING = (
 _MISSING = {word.casefold() for word in MISSING}
 
 _DIGITS = r"(?:\d{1,3}(?:[ '’]\d{3})+(?:[.,]\d+)?|[.,]?\d[\d.,]*+)"
-NUMBER = rf"[-+−–]?{_DIGITS}(?:[eE][-+−]?\d+| ?[x×*·] ?10(?:\^[-+−]?\d+|[⁻⁺]?[⁰¹²³⁴-⁹]+))?"
+_POWER_OF_TEN = r"10(?:\^[-+−]?\d+|[⁻⁺]?[⁰¹²³⁴-⁹]+)"
+_EXPONENT = rf"(?:[eE][-+−]?\d+| ?[x×*·] ?{_POWER_OF_TEN})"
+NUMBER = rf"[-+−–]?(?:{_POWER_OF_TEN}|{_DIGITS}{_EXPONENT}?)"
 _NUMBER = re.compile(NUMBER)
+_PLAIN_LINES = re.compile(r"(?:-?\d{1,20}(?:[.,]\d{1,20})?\n)*+")
 _MEASUREMENT = re.compile(
     rf"(?P<side>[<>]=?|[≤≥])? ?(?P<value>{NUMBER})%?"
     rf"(?: ?(?:±|\+/?[-−]) ?(?P<spread>{NUMBER})| ?\((?P<bracketed>{NUMBER})\))?"
     r"(?P<unit>%| (?:%|[^\W\d_]|°)[^\s]*)?(?:,? ?\(?[nN] ?= ?(?P<n>\d{1,9})\)?)?"
 )
+_SHARED_POWER = re.compile(rf"\((.+?)( ?(?:±|\+/?-) ?.+)\)({_EXPONENT})")
+_MARKED = re.compile(r"\(?[-+−–]?[\d.,]++(?: ?(?:±|\+/-) ?\d.*|\*+)")
 _GROUPED = {
     mark: re.compile(rf"[-+−–]?[1-9]\d{{0,2}}(?:{re.escape(mark)}\d{{3}})+") for mark in ".,"
 }
@@ -34,8 +39,15 @@ _PLAIN = str.maketrans(
     | dict(zip("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789", strict=True))
 )
 _POWER = re.compile(r"[x×*·]10\^?")
+_LONE_POWER = re.compile(rf"^([-+−–]?)(?={_POWER_OF_TEN})")
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _OTHER = {".": ",", ",": "."}
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
+_HINTS = {
+    r"(?i)\b(l?lo[dq]|blq|bql|bdl|below)\b": ". Write the limit, as in <10",
+    r"\d\*$": ". Remove the star, or the whole value if Prism has excluded it",
+    r"^#": ". If the formula has no result, empty the cell",
+}
 LONGEST_NUMBER = 200
 
 
@@ -56,6 +68,8 @@ def clean(text: str) -> str:
     """Text without invisible characters, with single spaces, and with accents composed."""
     if not text.isprintable():
         text = _INVISIBLE.sub("", text)
+    if not text.isascii() and is_measurement(narrow := text.translate(_FULL_WIDTH).strip()):
+        text = narrow  # A number typed on an East Asian keyboard.
     return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
@@ -88,9 +102,20 @@ def is_number(cell: Cell) -> bool:
     return not isinstance(cell, str) or bool(match(_NUMBER, cell))
 
 
+def are_numbers(cells: Collection[Cell]) -> bool:
+    """Whether all cells are numbers. Plain ones are checked together, which is much faster."""
+    lines = "".join([f"{cell}\n" for cell in cells])
+    return bool(_PLAIN_LINES.fullmatch(lines)) or all(map(is_number, cells))
+
+
 def is_measurement(cell: Cell) -> bool:
     """Whether a cell is a number, perhaps with a limit sign, a spread or a unit."""
     return not isinstance(cell, str) or bool(match(_MEASUREMENT, cell))
+
+
+def is_meant_as_measurement(cell: Cell) -> bool:
+    """Whether a cell is a measurement, or one with marks that spoil it, as in 120 ± 15*."""
+    return is_measurement(cell) or bool(match(_MARKED, str(cell)))
 
 
 def match(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
@@ -145,10 +170,11 @@ class Notation(NamedTuple):
 
     def measurement(self, text: str, *, brackets: bool) -> tuple[Measurement, str]:
         """A cell such as "120 ± 15" or "<10", and its unit. `brackets` allows "120 (15)"."""
-        found = match(_MEASUREMENT, text)
+        shared = match(_SHARED_POWER, text)
+        found = match(_MEASUREMENT, shared.expand(r"\1\3\2\3") if shared else text)
         if not found:
-            limit = re.search(r"(?i)\b(l?lo[dq]|blq|bql|bdl|below)\b", text)
-            raise BadCell("is not a number" + (". Write the limit, as in <10" if limit else ""))
+            hint = next((hint for form, hint in _HINTS.items() if re.search(form, text)), "")
+            raise BadCell(f"is not a number{hint}")
         if found["bracketed"] and not brackets:
             raise BadCell("has a number in brackets. If it is an sd, end the header with '(sd)'")
         written = found["spread"] or found["bracketed"]
@@ -157,8 +183,15 @@ class Notation(NamedTuple):
         n = float(found["n"] or math.nan)
         if not (math.isnan(spread) or 0 <= spread < math.inf) or n == 0:
             raise BadCell("has an impossible spread or n")
-        unit = "%" if "%" in text[found.end("value") :][:1] else (found["unit"] or "").strip()
-        return Measurement(self.number(found["value"]), spread, n, side), unit
+        value = self.number(found["value"])
+        # A program's 0.5 ± 2e-05 is clear, but a person's 1.2 ± 0.3 × 10⁵ is not.
+        power = re.search(_EXPONENT, written or "")
+        lone = power and not re.search(_EXPONENT, found["value"])
+        if lone and ("e" not in written.lower() or spread > 100 * abs(value) > 0):
+            raise BadCell("has a power of ten for one number or both. Write (1.2 ± 0.3)e5")
+        percent = found.string[found.end("value") :].startswith("%")
+        unit = "%" if percent else (found["unit"] or "").strip()
+        return Measurement(value, spread, n, side), unit
 
 
 def _own_mark(number: str) -> str | None:
@@ -170,7 +203,7 @@ def _own_mark(number: str) -> str | None:
 
 
 def _plain(number: str, mark: str) -> str:
-    whole, point, fraction = number.translate(_PLAIN).partition(mark)
+    whole, point, fraction = _LONE_POWER.sub(r"\g<1>1x", number).translate(_PLAIN).partition(mark)
     if _GROUPED[_OTHER[mark]].fullmatch(whole):
         whole = whole.replace(_OTHER[mark], "")
     elif _OTHER[mark] in number:

@@ -25,6 +25,7 @@ from hortega.data.times import SECONDS, Moment, common_unit, read_moment
 
 SAMPLED_CELLS = 200
 SHOWN_CELLS = 5
+_REPEATED = "repeats the header. Make one table of all rows, with a column that names their group"
 
 Reading = TypeVar("Reading")
 
@@ -95,7 +96,7 @@ class Column:
     def present(self) -> Booleans:
         """Which cells hold something other than a mark for a missing value."""
         if self.numeric:
-            return self.cells.notna().to_numpy()
+            return ~np.asarray(pd.isna(self.cells.array))
         codes, cells = self.distinct
         return ~np.array(cell_forms.are_missing(cells), dtype=bool)[codes]
 
@@ -175,11 +176,15 @@ class Column:
             values[place], units[place] = moment.value, moment.unit
         self.refuse(np.isinf(values)[codes], "is not a finite time")
         note = self._check_units(moments, values, units, unit, target)
+        # Day-1, Day-3, Day-7 run forwards. Beside Day0 or Day 3, Day-1 is before the start.
+        if sum(m.hyphenated for m in moments.values()) == np.count_nonzero(~np.isnan(values)) > 0:
+            values = np.abs(values)
+            note += f" The sign in '{cells[min(moments)]}' was read as a hyphen, not a minus."
         if (dates := units == "date").any():
             values, units[dates] = values - values[dates].min(), "s"
         for own in set(units):
             values[units == own] = _convert(values[units == own], own or unit or target, target)
-        return values[codes], target, note
+        return values[codes], target, note.strip()
 
     def _check_units(
         self, moments: dict[int, Moment], values: Floats, units: Any, unit: str, target: str
@@ -238,7 +243,7 @@ class Column:
             try:
                 found[place] = read(str(cells[place]))
             except BadCell as cause:
-                causes[place] = str(cause)
+                causes[place] = _REPEATED if cells[place] == self.heading.text else str(cause)
         if causes:
             self.refuse(np.isin(codes, list(causes)), lambda row: causes[codes[row]])
         return found

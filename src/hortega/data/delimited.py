@@ -8,19 +8,25 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any
 
 import pandas as pd
 
 from hortega.core.errors import DataError
-from hortega.data.cells import MISSING, as_text, decimal_mark, is_measurement, is_number
+from hortega.data.cells import (
+    MISSING,
+    are_numbers,
+    as_text,
+    decimal_mark,
+    is_measurement,
+    is_number,
+)
+from hortega.data.decoding import encoding_of
 from hortega.data.layout import Remarks, find_header
-from hortega.data.sheets import HEAD_ROWS, Rows, Sheet, frame_of, head_of, require_size
+from hortega.data.sheets import HEAD_ROWS, Rows, Sheet, first_mark, frame_of, head_of, require_size
 from hortega.data.times import is_time
 
-# A table has too few letters to tell one code page from another, so others must be named.
-ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 LARGE_TEXT = 200_000
 CHUNK_CELLS = 2**18
 HEAD_TEXT = 2_000_000
@@ -50,16 +56,12 @@ def text_sheet(content: bytes, encoding: str | None, remarks: Remarks) -> Sheet:
 
 
 def _decode(content: bytes, encoding: str | None, remarks: Remarks) -> str:
-    import chardet
-
-    if encoding is None:
-        found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)
-        encoding = found["encoding"] or "utf-8"
+    encoding = encoding or encoding_of(content)
     try:
-        text = content.decode(encoding)
+        text = content.decode(encoding or "")
     except (LookupError, TypeError, ValueError):
         raise DataError(
-            f"This is neither a workbook nor text in {encoding}. "
+            f"This is neither a workbook nor text in {encoding or 'a known encoding'}. "
             "If it is text, name its encoding with encoding=."
         ) from None
     if encoding == "Windows-1252":
@@ -152,13 +154,13 @@ class _Body:
         rows = head_of(list(islice(_records(text, delimiter), start, start + HEAD_ROWS)))
         width = max(map(len, rows), default=0)
         require_size(self.lines - start, width)
-        mark = mark or decimal_mark(cell for row in rows for cell in row)
+        mark = mark or first_mark(rows) or decimal_mark(cell for row in rows for cell in row)
         rejoined = delimiter == " " and ("±" in text or text.find("(", len(above)) >= 0)
         if rejoined or mark == delimiter or len(list(_records(above, delimiter))) != start:
             return None
         certain = mark or delimiter == "," or text.find(".", len(above)) < 0
-        places = [(place, cell) for row in rows for place, cell in enumerate(row)]
-        words = {place for place, cell in places if not (is_number(cell) or cell in MISSING)}
+        first = enumerate(zip_longest(*rows, fillvalue=""))
+        words = {place for place, cells in first if not are_numbers({*cells} - {*MISSING})}
         kept = (labels | words if certain else set(range(width))) & set(range(width))
         # Not as categories, which pandas reads as numbers if it can: 007 would become 7.
         types: Any = dict.fromkeys(kept, object)
@@ -185,6 +187,8 @@ class _Body:
         # Fewer rows than lines means line breaks inside quotes, which may be a stray mark's work.
         if sum(map(len, chunks)) != self.lines - start or not chunks:
             return None
+        if all(chunk[width].isna().all() for chunk in chunks):
+            columns = range(width)
         cells = {place: _joined([chunk[place] for chunk in chunks]) for place in columns}
         frame = pd.DataFrame(cells, copy=False).set_axis(pd.RangeIndex(start + 1, self.lines + 1))
         return None if self.gapless and frame[width - 1].isna().any() else frame
@@ -193,7 +197,7 @@ class _Body:
 def _joined(parts: list[pd.Series[Any]]) -> pd.Series[Any]:
     # A chunk of True and False would otherwise pass for ones and zeros.
     parts = [part.astype(str) if part.dtype == bool else part for part in parts]
-    return pd.concat(parts, ignore_index=True)
+    return pd.concat(parts, ignore_index=True) if len(parts) > 1 else parts[0]
 
 
 def _refuse_stray_quotes(rows: list[list[str]], delimiter: str, start: int) -> None:

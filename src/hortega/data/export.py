@@ -5,8 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from hortega.core.storage import PathLike, atomic
-
 # A spreadsheet runs a cell that starts with one of these signs, unless an apostrophe comes first.
 # Text that already has such apostrophes gets one more, so that reading can always take one off.
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@])")
@@ -38,12 +36,6 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
 def marked(text: str) -> bytes:
     """CSV as bytes. Excel takes a file for UTF-8 only if it starts with a byte-order mark."""
     return text.encode("ascii" if text.isascii() else "utf-8-sig", errors="replace")
-
-
-def write_csv(table: pd.DataFrame, path: PathLike, *, overwrite: bool = False) -> None:
-    """Write `csv_bytes` atomically."""
-    with atomic(path, overwrite=overwrite) as scratch:
-        scratch.write_bytes(csv_bytes(table))
 
 
 def protect(text: str) -> str:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from hortega.data.export import unprotect
 from hortega.data.times import has_time_unit, time_unit
 
 LONGEST_HEADER = 300
+LONGEST_NOTE = 2000
 
 # The first of these that a table has is its time. Two of one rank are a question for the user.
 _TIME_RANKS = (
@@ -26,11 +27,12 @@ _STATISTICS = {
     "sd": r"s\.?d\.?|std?[ ._]?dev\.?|std|standard[ ._]deviation",
     "sem": r"s\.?e\.?m\.?|s\.?e\.?|std?[ ._]?err(?:or)?|standard[ ._]error(?: of the mean)?",
     "n": r"n",
+    "error": r"err(?:or)?|uncertainty|variance|±|\+/-",
     "other": r"min|max|cv|lower|upper|low|high|lo|hi|(?:95% ?)?ci|iqr|median",
 }
 _ANY = "|".join(f"(?P<{kind}>{forms})" for kind, forms in _STATISTICS.items())
 _STATISTIC_FORMS = (
-    re.compile(rf"(?i)(?:(?P<name>.+?)[ _.:,-]+)?(?:{_ANY})"),
+    re.compile(rf"(?i)(?:(?P<name>.+?)[ _.:,-]+)??(?:{_ANY})"),
     re.compile(rf"(?i)(?:{_ANY})(?:[ _.:-]+(?:of )?(?P<name>.+))"),
 )
 _SPREAD = re.compile(
@@ -59,7 +61,7 @@ class Heading:
         name: What is left once the parts below are taken off.
         whole: The name with its statistic or replicate, should those turn out to be part of it.
         unit: From brackets.
-        statistic: "mean", "sd", "sem", "n", "other" or "".
+        statistic: "mean", "sd", "sem", "n", "error" (of no stated kind), "other" or "".
         spread: What follows ± in the cells: "sd", "sem" or, if the header does not say, "".
         replicate: The number of a replicate column.
         subject: What the replicates are, such as "mouse", if they are individuals.
@@ -103,6 +105,7 @@ class Heading:
         return next(filter(None, map(time_unit, words)), self.unit)
 
 
+@lru_cache(maxsize=2**15)
 def fold(text: str) -> str:
     """Text in lower case, with one space in place of any punctuation."""
     return " ".join(re.findall(r"[^\W_]+", text.casefold()))
@@ -131,6 +134,11 @@ def read_heading(text: str) -> Heading:
         if other == "mean":
             name, statistic = inner, other
     return Heading(text, name if statistic else whole, whole, unit, statistic, spread)
+
+
+def spreads_named(text: str) -> set[str]:
+    """What a title or a note says of the numbers after ±: "sd", "sem", both or neither."""
+    return {"sem" if found["sem"] else "sd" for found in _SPREAD.finditer(text[:LONGEST_NOTE])}
 
 
 def split_time(name: str) -> tuple[str, str]:

@@ -12,12 +12,12 @@ import pandas as pd
 
 from hortega.core.arrays import Booleans
 from hortega.core.errors import DataError
-from hortega.data.cells import Cell, as_text, is_measurement, is_missing, is_number
+from hortega.data.cells import Cell, Notation, as_text, is_measurement, is_missing, is_number
 from hortega.data.columns import Column
-from hortega.data.headings import Heading, fold, read_heading, split_time
+from hortega.data.headings import Heading, fold, read_heading, split_time, spreads_named
 from hortega.data.sheets import HEAD_ROWS, Rows, Sheet
 from hortega.data.times import has_time_unit, is_time, time_unit
-from hortega.data.words import CONTROL, SUMMARY, TOTAL, VARIABLE, is_label_name
+from hortega.data.words import CONTROL, DOSE_RECORD, SUMMARY, TOTAL, VARIABLE, is_label_name
 
 MOST_NOTE_ROWS = 200
 _NOTE = re.compile(r"(?i)(notes?|sources?|legend|abbreviations?)\b|[*†‡]|#\D")
@@ -26,10 +26,18 @@ _UNIT = re.compile(r"[(\[].*[)\]]|%|.*\w/\w.*|.*[²³µμ°].*|\w?[mnpk]?[gLlM]|
 
 @dataclass
 class Remarks:
-    """What reading decided (`notes`), and what it left out that may have mattered (`warnings`)."""
+    """What reading decided (`notes`), and what it left out that may have mattered (`warnings`).
+
+    `spreads` holds what the titles and notes around the table say of ±: "sd", "sem" or both.
+    """
 
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    spreads: set[str] = field(default_factory=set)
+
+    def heed(self, row: list[Cell]) -> None:
+        """Learn from a title or a note, such as "Values are means ± SEM"."""
+        self.spreads |= spreads_named(" ".join(filter(None, map(as_text, row))))
 
     def left_out(self, rows: list[int], cause: str, *, serious: bool) -> None:
         """Record that rows are not part of the observations."""
@@ -80,6 +88,8 @@ def read_columns(
     first, last = _header_rows(head, at, fixed=sheet.header_rows is not None)
     headings = _headings([row for row in head[first : last + 1] if _count(row)], remarks)
     above = [place for place in range(first) if _count(head[place])]
+    for place in above:
+        remarks.heed(head[place])
     serious = any(sum(map(is_number, head[place])) > 1 for place in above)
     remarks.left_out([place + 1 for place in above], "above the header", serious=serious)
 
@@ -111,6 +121,8 @@ def without_notes(
         codes, distinct = first.distinct
         if comments := [p for p, cell in enumerate(distinct) if str(cell)[:2] == "# "]:
             notes += np.flatnonzero(np.isin(codes, comments))[:MOST_NOTE_ROWS].tolist()
+    for row in notes:
+        remarks.heed([column.cell(row) for column in columns if not column.numeric])
     keep = np.ones(len(rows), dtype=bool)
     keep[notes] = False
     numbered = {row for row in notes if any(is_measurement(c.cell(row)) for c in columns)}
@@ -136,6 +148,20 @@ def _is_note(columns: list[Column], time: Column | None, row: int, *, spaced: bo
     elif time is not None:
         return spaced and prose and bool(_NOTE.match(opening))
     return not numbers or (len(cells) == 1 and not is_number(cells[0]))
+
+
+def without_dose_records(columns: list[Column], remarks: Remarks) -> list[Column]:
+    """In a NONMEM data set, the rows whose DV is a measurement, without the flags that say so."""
+    flags = [column for column in columns if column.heading.key in ("evid", "mdv")]
+    if not flags or not any(column.heading.key == "dv" for column in columns):
+        return columns
+    other = np.logical_or.reduce([np.abs(flag.numbers(Notation("."))) > 0 for flag in flags])
+    cause = "EVID or MDV marks them as no measurement. Doses belong in the model"
+    remarks.left_out(flags[0].cells.index[other].tolist(), cause, serious=True)
+    if other.all():
+        raise DataError("EVID or MDV marks every row as no measurement.")
+    rest = [c for c in columns if c not in flags and c.heading.key not in DOSE_RECORD]
+    return _only(rest, ~other, remarks)
 
 
 def with_times_on_top(columns: list[Column]) -> list[Column]:
@@ -197,7 +223,7 @@ def _only(columns: list[Column], keep: Booleans, remarks: Remarks) -> list[Colum
 
 
 def _count(row: list[Cell]) -> int:
-    return sum(cell != "" for cell in row)
+    return len(row) - row.count("")
 
 
 def _at(row: list[Cell], place: int) -> Cell:
@@ -274,7 +300,12 @@ def _headings(rows: Rows, remarks: Remarks) -> list[Heading]:
     for upper in reversed(texts):
         spans = list(accumulate(upper, _latest))
         pairs = [(span, name) for span, name in zip(spans, names, strict=True) if span and name]
-        details = [_is_part(name) for _, name in pairs]
+        summarised = {span for span, name in pairs if name.casefold() == "mean"}
+        # Over "Mean, SD" stands a variable's name, but over "M1, SD" a caption or a group.
+        leading = dict(reversed(pairs))
+        named = summarised | {span for span, name in leading.items() if _is_part(name)}
+        parts = sum(_is_part(name) for _, name in pairs)
+        controlled = any(CONTROL.fullmatch(fold(name)) for _, name in pairs)
         groups = len(set(pairs)) > len({name for _, name in pairs})
         for place, (span, name) in enumerate(zip(spans, names, strict=True)):
             if not name:
@@ -283,7 +314,9 @@ def _headings(rows: Rows, remarks: Remarks) -> list[Heading]:
                 continue
             elif has_time_unit(span) or (is_number(span) and groups):
                 times[place] = span
-            elif _is_part(name) and (sum(details) > 1 or not is_number(name)):
+            elif name in ("count", "size") and span in summarised:  # As pandas aggregates.
+                names[place] = f"{span} n"
+            elif span in named and _is_part(name) and (parts > 1 or not is_number(name)):
                 bare = name.isdecimal() or re.fullmatch(r"[Yy]\d+", name)
                 names[place] = f"{span} rep {name.lstrip('Yy')}" if bare else f"{span} {name}"
             elif is_time(name):
@@ -292,11 +325,12 @@ def _headings(rows: Rows, remarks: Remarks) -> list[Heading]:
                     names[place] = f"{name} {read_heading(span).time_unit}".strip()
                 else:
                     names[place], times[place] = span, name
-            elif any(CONTROL.fullmatch(fold(lower)) for _, lower in pairs):
+            elif controlled:
                 names[place], conditions[place] = span, name
             elif groups or CONTROL.fullmatch(fold(span)):
                 conditions[place] = span
             elif upper[place]:
+                remarks.heed([span])
                 remarks.notes.append(f"'{span:.60}' was taken for a caption above the header.")
     return [
         replace(heading, unit=heading.unit or unit, condition=condition, time=time)

@@ -21,7 +21,7 @@ from hortega.data.columns import Column
 from hortega.data.delimited import text_sheet
 from hortega.data.observations import Observations, as_names
 from hortega.data.series import gather_series
-from hortega.data.sheets import MOST_BYTES, Sheet, frame_sheet
+from hortega.data.sheets import MOST_BYTES, Sheet, first_mark, frame_sheet
 from hortega.data.workbooks import OLD_EXCEL, ZIP, workbook_sheet
 
 Names = str | Iterable[str] | None
@@ -181,6 +181,7 @@ def _table(
                 "lies beyond the header's last column. Has a separator slipped into a cell, "
                 "or is a header missing? A number with a comma needs quotes in a CSV file",
             )
+    columns = layout.without_dose_records(columns, remarks)
     if time is None:
         return layout.turned(columns) or (columns, None)
     if (kept := next((c for c in columns if c.place == time.place), None)) is None:
@@ -190,8 +191,8 @@ def _table(
 
 def _decimal_mark(sheet: Sheet, columns: list[Column]) -> str | None:
     """The mark that the first rows prove, or else the rest."""
-    first = decimal_mark(cell for row in sheet.head for cell in row[:50])
-    return first or decimal_mark(c for col in columns if not col.numeric for c in col.distinct[1])
+    rest = (cell for column in columns if not column.numeric for cell in column.distinct[1])
+    return first_mark(sheet.head) or decimal_mark(rest)
 
 
 def _times(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from hortega.core.errors import DataError, suggest
 from hortega.data import words
-from hortega.data.cells import as_text, is_measurement, is_number
+from hortega.data.cells import as_text, is_meant_as_measurement, is_number
 from hortega.data.columns import Column
 from hortega.data.headings import fold
 from hortega.data.layout import Remarks
@@ -168,16 +169,21 @@ def assign_roles(
     roles.censoring = find(words.CENSORING)
     roles.variable = roles.variable or find(["variable"])
 
+    # Each trip through pandas or R may have put another column of row numbers in front.
+    indices = list(takewhile(_is_index, columns))
     text = []
     for column in free:
         if column in wanted or column.heading.time:
             roles.measured.append(column)
-        elif column is columns[0] and _is_index(column):
+        elif column in indices:
             continue
         elif _is_measured(column) and not _is_label(column) and not _is_other_time(column):
             roles.measured.append(column)
         else:
             text.append(column)
+    if not roles.measured:  # The error that follows then names the cells that are not numbers.
+        roles.measured = [column for column in text if _is_spoilt(column)]
+        text = [column for column in text if column not in roles.measured]
     groups = [roles.study, *filter(_is_label, [*roles.labels, *text])]
     details = _details([c for c in roles.measured if c not in wanted], groups, time, roles.measured)
     roles.measured = [column for column in roles.measured if column not in details]
@@ -196,7 +202,7 @@ def assign_roles(
             titles = " and ".join(column.title for column in roles.conditions)
             remarks.notes.append(f"Conditions were taken from {titles}; labels= would undo that.")
     for column in text:
-        if not _is_label(column) and not _is_other_time(column) and column.share(is_number):
+        if _is_spoilt(column):
             remarks.warnings.append(
                 f"Column {column.title} has some numbers but mostly text, so it was taken for a "
                 "label. If it is a variable, name it in variables= to see the cells to correct."
@@ -207,7 +213,12 @@ def assign_roles(
 
 
 def _is_measured(column: Column) -> bool:
-    return column.numeric or column.share(is_measurement) >= 0.5
+    return column.numeric or column.share(is_meant_as_measurement) >= 0.5
+
+
+def _is_spoilt(text: Column) -> bool:
+    """Whether a column that is mostly text may be meant as a variable."""
+    return not _is_label(text) and not _is_other_time(text) and text.share(is_number) > 0
 
 
 def _is_label(column: Column) -> bool:

@@ -14,6 +14,7 @@ from hortega.data.headings import Heading, fold
 from hortega.data.layout import Remarks
 from hortega.data.roles import Hints, Roles, matching
 
+_COUNT = re.compile(r"(?i)(?:(?P<name>.+)[ _.])?count")
 _NUMBERED = re.compile(r"(?P<stem>.+?)(?:[ _.]|(?<=\d)-)(?P<number>\d{1,3})")
 
 
@@ -37,6 +38,7 @@ def gather_series(roles: Roles, hints: Hints, remarks: Remarks) -> list[Series]:
     _name_unnamed(columns, remarks)
     _tell_units_apart(columns)
     _find_numbered_replicates(columns, hints)
+    _find_counts(columns)
     kinds = {series: _kind(series, columns, roles, hints) for series in columns}
     values = [series for series in columns if kinds[series] in ("", "mean")]
     for series in values:
@@ -44,9 +46,14 @@ def gather_series(roles: Roles, hints: Hints, remarks: Remarks) -> list[Series]:
         if not keep_name or not (series.heading.name or series.heading.time or len(values) > 1):
             name = series.heading.whole if series.heading.statistic else series.heading.name
             series.heading = replace(series.heading, name=name)
+    namesakes = defaultdict(list)
+    for series in values:
+        namesakes[fold(series.heading.name)].append(series)
     for series in columns:
         if kinds[series] not in ("", "mean"):
-            for partner in _partners(series, kinds, values, remarks):
+            key = fold(series.heading.name)
+            near = namesakes[key] if key and key in namesakes else values
+            for partner in _partners(series, kinds, near, remarks):
                 partner.companions[kinds[series]] = series.column
     values = _without_summaries(values, kinds, remarks)
     if others := [series.column.title for series in columns if kinds[series] == "other"]:
@@ -118,16 +125,27 @@ def _find_numbered_replicates(columns: list[Series], hints: Hints) -> None:
             series.heading = replace(series.heading, name=stem, replicate=str(number))
 
 
+def _find_counts(columns: list[Series]) -> None:
+    """Beside "M1 mean" and "M1 std", as pandas aggregates, "M1 count" is n and not a variable."""
+    given = {(fold(series.heading.name), series.heading.statistic) for series in columns}
+    for series in columns:
+        if found := _COUNT.fullmatch(series.heading.name):
+            name = found["name"] or ""
+            kinds = {kind for kind in ("mean", "sd", "sem") if (fold(name), kind) in given}
+            if "mean" in kinds and len(kinds) > 1 and not series.heading.statistic:
+                series.heading = replace(series.heading, name=name, statistic="n")
+
+
 def _kind(series: Series, columns: list[Series], roles: Roles, hints: Hints) -> str:
     """The statistic that a column holds, or "" if its header only looks like one."""
-    heading, sample = series.heading, series.column.sample
+    heading = series.heading
     kind = "n" if heading.key in words.SAMPLE_SIZE else heading.statistic
     if heading.key in words.SAMPLE_SIZE:
         series.heading = replace(heading, name="")
         return kind
     if kind in ("", "mean"):
         return kind
-    others = [other for other in columns if other is not series]
+    sample, others = series.column.sample, [other for other in columns if other is not series]
     if not others or heading.whole in hints.variables or heading.whole == hints.value:
         return ""
     if kind in ("sd", "sem"):
@@ -136,6 +154,15 @@ def _kind(series: Series, columns: list[Series], roles: Roles, hints: Hints) -> 
         # Se and Sd may be a model's own names.
         return "" if heading.whole in ("Se", "Sd") and not _has_mean(others) else kind
     partnered = any(fold(other.heading.name) == fold(heading.name) for other in others)
+    if kind == "error":
+        if heading.name and not partnered:
+            return ""
+        if hints.variables or hints.value:
+            return "other"
+        raise DataError(
+            f"Column {series.column.title} looks like an error bar, but of what kind is not clear. "
+            "Name it like 'M1 sd' or 'M1 sem', leave it out with ignore=, or list it in variables=."
+        )
     if kind == "other":
         return kind if (partnered if heading.name else _has_mean(others)) else ""
     counts = all(is_number(cell) and re.fullmatch(r"\d+(\.0*)?", as_text(cell)) for cell in sample)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hortega.core.errors import DataError
-from hortega.data.cells import Cell, are_clean
+from hortega.data.cells import Cell, are_clean, decimal_mark
 from hortega.data.columns import as_cell
 
 MOST_BYTES = 500_000_000
@@ -53,6 +53,11 @@ def head_of(rows: Sequence[Sequence[Any]]) -> Rows:
     require_size(1, max(map(len, rows[:HEAD_ROWS]), default=0))
     head = map(list, rows[:HEAD_ROWS])
     return [row if are_clean(row) else [as_cell(cell) for cell in row] for row in head]
+
+
+def first_mark(head: Rows) -> str | None:
+    """The decimal mark that the top left corner of a table proves."""
+    return decimal_mark(cell for row in head for cell in row[:50])
 
 
 def frame_of(rows: Sequence[Sequence[Any]], start: int) -> pd.DataFrame:

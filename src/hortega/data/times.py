@@ -44,11 +44,13 @@ class Moment(NamedTuple):
     """A time and its unit, which is "" if none was written and "date" for a date, in days.
 
     A `counted` time is written like "Day 7", which names a point on the table's own scale.
+    In a `hyphenated` one, such as "Day-7", the sign may be only a hyphen.
     """
 
     value: float
     unit: str = ""
     counted: bool = False
+    hyphenated: bool = False
 
 
 def time_unit(word: str) -> str | None:
@@ -83,7 +85,9 @@ def read_moment(text: str, notation: Notation, header_unit: str) -> Moment:
         return Moment(notation.number(text))
     if found := match(_LEADING, text) or match(_TRAILING, text):
         unit = time_unit(found["unit"]) or ""
-        return Moment(notation.number(found["number"]), unit, counted=found.re is _LEADING)
+        counted = found.re is _LEADING
+        hyphenated = counted and text[found.end("unit")] in "-–"
+        return Moment(notation.number(found["number"]), unit, counted, hyphenated)
     if not (clock := match(_CLOCK, text)):
         raise BadCell("is not a time. Write a number, with or without a unit, as in 7 or 6 h")
     large, small, seconds = clock.groups()

@@ -14,7 +14,11 @@ from hortega.data.sheets import MOST_BYTES, Sheet, frame_of, head_of, require_si
 ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]*?r="([A-Z]{1,3})(\d{1,9})"[^<>]*(?<!/)>')
-_ERROR_CELL = re.compile(rb' r="([A-Z]{1,3}\d{1,9})"[^<>]{0,40} t="e"')
+# A formula that failed, or that a script wrote and no spreadsheet has yet worked out.
+_ERROR_CELL = re.compile(
+    rb' r="([A-Z]{1,3}\d{1,9})"(?:[^<>]{0,40} t="e"'
+    rb'|(?: s="\d+")?><f>[^<]*+</f>(?:<v ?/>|<v></v>)?</c>)'
+)
 
 
 def workbook_sheet(content: bytes, sheet: str | int | None, remarks: Remarks) -> Sheet:
@@ -76,7 +80,8 @@ def _inspect(content: bytes, remarks: Remarks) -> None:
                 rows, letters = 0, set()
                 xml = archive.read(part)
                 if errors := b", ".join(_ERROR_CELL.findall(xml)[:8]).decode():
-                    remarks.warnings.append(f"Failed formulas count as empty cells: {errors}.")
+                    formulas = "Failed formulas, or ones with no saved result,"
+                    remarks.warnings.append(f"{formulas} count as empty cells: {errors}.")
                 for cell in _FILLED_CELL.finditer(xml):
                     rows = max(rows, int(cell[2]))
                     letters.add(cell[1])

@@ -1,10 +1,10 @@
 """Reading a model from a file of model text or SBML."""
 
-import codecs
 from pathlib import Path
 
 from hortega.core.errors import InputError, ModelError
 from hortega.core.storage import PathLike, read_bytes
+from hortega.data.decoding import encoding_of
 from hortega.model.model import Model
 from hortega.model.parser import parse_model
 
@@ -12,14 +12,12 @@ MAX_FILE_BYTES = 20_000_000
 
 
 def read_text(path: PathLike) -> str:
-    """The text of a file in UTF-8, or in UTF-16 with a byte-order mark."""
+    """The text of a model's file."""
     content = read_bytes(path, MAX_FILE_BYTES)
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    # Other encodings matter only outside comments, where the parser points at the character.
-    text = content.decode("utf-16" if wide else "utf-8-sig", errors="replace")
-    if "\0" in text:
+    if (encoding := encoding_of(content)) is None:
         raise ModelError(f"{path} is not a text file. Save the model as plain text, in UTF-8.")
-    return text
+    # A stray byte matters only outside comments, where the parser points at it.
+    return content.decode(encoding, errors="replace").removeprefix("\ufeff")
 
 
 def read_model(path: PathLike) -> Model:

@@ -12,6 +12,7 @@ import sympy
 from sympy import Expr, S
 
 from hortega.core.errors import InputError, ModelError, warn
+from hortega.core.names import unused_name
 from hortega.core.storage import PathLike, atomic
 from hortega.data.reading import read_data
 from hortega.inference.problem import Problem
@@ -71,10 +72,7 @@ def _with_normal_noise(model: Model, variables: tuple[str, ...]) -> Model:
     known, lines = {*model.equations, *model.expressions, *model.parameters}, []
     for variable in variables:
         if variable in known and variable not in model.observations:
-            scale = f"sigma_{variable}"
-            while scale in known:
-                scale += "_"
-            name = name_text(variable)
+            name, scale = name_text(variable), unused_name(f"sigma_{variable}", known)
             lines.append(f"observe {name} ~ normal({name}, {name_text(scale)})")
     if not lines:
         return model

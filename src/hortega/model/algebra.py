@@ -23,6 +23,8 @@ LARGEST_INTEGER = 2**53
 LARGEST_WHOLE_POWER = 1000
 
 PI = Float(math.pi)
+# log(1000)/log(10) is just below 3, and floor(log10(1000)) must not be 2.
+LOG_MARGIN = Float(2e-14)
 
 
 def _gamma(x: float) -> float:
@@ -177,11 +179,20 @@ def call(function: Any, *arguments: Expr) -> Expr:
         arguments = tuple(map(truth, arguments))
     elif function is f.Where:
         arguments = (truth(arguments[0]), *arguments[1:])
+    elif function is f.Floor and _needs_margin(arguments[0]):
+        arguments = (total(*Add.make_args(arguments[0]), LOG_MARGIN),)
     if function in (f.And, f.Or) and len(arguments) < 2:
         return arguments[0] if arguments else Integer(int(function is f.And))
     if function in (f.Minimum, f.Maximum) and len(arguments) == 1:
         return arguments[0]
     return _node(function, *arguments)
+
+
+def _needs_margin(expression: Expr) -> bool:
+    """Whether a term is a logarithm to some base, and the margin is not there yet."""
+    terms = Add.make_args(expression)
+    below = (divisor(factor) for term in terms for factor in Mul.make_args(term))
+    return LOG_MARGIN not in terms and any(isinstance(factor, sympy.log) for factor in below)
 
 
 def truth(expression: Expr) -> Expr:

@@ -1,6 +1,7 @@
 """Reading expressions from tokens, by recursive descent."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
@@ -65,6 +66,7 @@ RELATIONS = ("<", "<=", ">", ">=", "==", "!=")
 OR, AND, NOT, RELATION, SUM, PRODUCT, POWER, ATOM = range(8)
 _BINDING = {"or": OR, "and": AND, "+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT}
 _BINDING |= dict.fromkeys(RELATIONS, RELATION)
+_SWITCHES = ("if", "ifelse", "iif", "piecewise", "heaviside", "heav", "step")
 _HINTS = {
     "=": "To compare, write ==. Each definition needs a line of its own.",
     ".": "A name with a dot in it goes in backticks, as in `x.y`.",
@@ -206,8 +208,14 @@ class Reader:
         elif self.sees("(") and self.peek(1).text in ("t", "0") and self.peek(2).word == ")":
             time = self.peek(1).text
             self.position += 3
+        shifted = self.peek().kind == "label" and re.match(r"t *[-+]", self.peek().text)
+        if shifted or (self.sees("(", "t", "-") and token.text.casefold() not in _SWITCHES):
+            hint = f"To multiply, write {token.text}*(...). For a delay, add states in between."
+            raise Problem(token, f"{token} cannot be taken at another time. {hint}")
         if self.sees("("):
-            raise unknown_function(token)
+            raise _unknown_function(token)
+        if token.word in ("np", "numpy", "math") and self.sees(".") and self.peek(1).is_name:
+            raise Problem(token, f"Write {self.peek(1)} alone, without '{token.text}.'.")
         self.mentions.append(Mention(token, time))
         return f.symbol(token.text)
 
@@ -273,9 +281,11 @@ class Reader:
         return Problem(token, f"{limit} Give names to some of its parts.")
 
 
-def unknown_function(name: Token) -> Problem:
+def _unknown_function(name: Token) -> Problem:
     hint = suggest(name.text, [*FUNCTIONS, "interpolate"])
-    if len(name.text) < 3 or "Did you mean" not in hint:
+    if name.text.casefold() in _SWITCHES:
+        hint = " Write where(condition, a, b), as in where(t > 1, 1, 0)."
+    elif len(name.text) < 3 or "Did you mean" not in hint:
         hint = f" To multiply, write {name.text}*(...). Functions include exp, log, sqrt and where."
     return Problem(name, f"There is no function called {name}.{hint}")
 

@@ -1,13 +1,14 @@
 """From model text to a Model. The text is parsed, and never evaluated."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from sympy import Expr
 
 from hortega.core.errors import ModelError, suggest
+from hortega.core.names import unused_name
 from hortega.model import algebra as a
 from hortega.model.checks import check_statements
 from hortega.model.expressions import Reader
@@ -21,12 +22,8 @@ from hortega.model.model import (
     RandomEffect,
 )
 from hortega.model.printer import model_text
-from hortega.model.priors import Prior
-from hortega.model.random_terms import read_prior
 from hortega.model.statements import Statement, read_statements
 from hortega.model.tokens import MAX_PROBLEMS, Problem, Source, quoted_name, refusal
-
-T = TypeVar("T")
 
 
 def parse_model(text: str, name: str = "model", *, file: str | None = None) -> Model:
@@ -77,36 +74,22 @@ def parse_expression(text: str, names: Collection[str]) -> Expr:
     """Read one expression of time and the given names. A name as such needs no backticks."""
     if isinstance(text, str) and quoted_name(text) in names:
         return symbol(quoted_name(text))
-
-    def read(reader: Reader) -> Expr:
+    source = Source(text, "The expression")
+    if not (tokens := [token for line in source.logical_lines() for token in line]):
+        raise ModelError("The expression is empty.")
+    reader = Reader(tokens)
+    try:
         expression = reader.expression()
         for token, time in reader.mentions:
             if time == "0":
                 raise Problem(token, "An expression cannot use the start of a state.")
             if token.text not in names:
                 raise Problem(token, f"{token} is not defined.{suggest(token.text, names)}")
-        return expression
-
-    return _parse_phrase(text, "expression", read)
-
-
-def parse_prior(text: str) -> Prior:
-    """Read a prior such as `normal(0, 1, lower=0)`."""
-    return _parse_phrase(text, "prior", read_prior)
-
-
-def _parse_phrase(text: str, what: str, read: Callable[[Reader], T]) -> T:
-    source = Source(text, f"The {what}")
-    if not (tokens := [token for line in source.logical_lines() for token in line]):
-        raise ModelError(f"The {what} is empty.")
-    reader = Reader(tokens)
-    try:
-        phrase = read(reader)
         if reader.peek().kind != "end":
-            raise reader.unexpected(f"the end of the {what}")
+            raise reader.unexpected("the end of the expression")
     except Problem as problem:
         raise refusal([problem], source) from None
-    return phrase
+    return expression
 
 
 def _checked_model(
@@ -155,10 +138,7 @@ def _with_starts_as_parameters(
             if start is not None and start.is_Symbol:
                 promoted[s.name] = start.name
             elif s.name in states and (start is None or a.constant(start) is not None):
-                name = f"{s.name}_0"
-                while name in taken:
-                    name += "_"
-                promoted[s.name] = name
+                promoted[s.name] = name = unused_name(f"{s.name}_0", taken)
                 yield Statement("start", s.token, s.name, symbol(name), of_start=s.of_start)
     for s in statements:
         moves = s.of_start is not None and s.name in promoted

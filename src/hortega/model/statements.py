@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, Literal
 
 from sympy import Expr, S
@@ -39,6 +40,7 @@ WHEN_OPTIONS = {
     "values at trigger": ("early_values", True),
     "not at start": ("at_start", False),
 }
+_UPDATES = {"+=": a.total, "-=": a.difference, "*=": a.product, "/=": a.quotient}
 _FORMS = "Statements look like x' = -k*x, x(0) = 1, k = 0.5 or k ~ lognormal(0.5, 1)."
 
 
@@ -152,6 +154,10 @@ def _definition(reader: Reader) -> Statement:
             )
         keywords = suggest(name.text, _KEYWORDS) if reader.peek().is_name else ""
         hint = keywords.strip() if "Did you mean" in keywords else _FORMS
+        if ("-", ">") in pairwise(reader.words) or "→" in reader.words:
+            hint = "Write a reaction as rates of change, as in A' = -k*A and B' = k*A."
+        elif reader.sees("-") or reader.sees("."):
+            hint = "A name with such a sign goes in backticks, as in `IL-6`."
         raise Problem(reader.peek(), f"Expected '=' or '~', but found {reader.peek()}. {hint}")
     statement.value = reader.expression()
     if statement.kind == "value" and (forced or a.constant(statement.value) is None):
@@ -219,9 +225,7 @@ def _events(reader: Reader, keyword: Token, events: list[At] | list[When]) -> li
     targets: list[Token] = []
     if not reader.accept(":"):
         raise reader.unexpected("':' and what to change")
-    while not targets or (
-        (reader.accept(",") or reader.accept(";")) and reader.peek().kind != "end"
-    ):
+    while not targets or _another_assignment(reader):
         targets.append(target := reader.name("the state or parameter to change"))
         if target.text in assignments:
             raise Problem(target, f"This event sets {target} twice.")
@@ -235,7 +239,11 @@ def _events(reader: Reader, keyword: Token, events: list[At] | list[When]) -> li
     ]
 
 
-_UPDATES = {"+=": a.total, "-=": a.difference, "*=": a.product, "/=": a.quotient}
+def _another_assignment(reader: Reader) -> bool:
+    """Move on to an event's next assignment. After a semicolon, another statement may follow."""
+    if reader.peek(2).word in ("=", *_UPDATES) and reader.accept(";"):
+        return True
+    return reader.accept(",") and reader.peek().kind != "end"
 
 
 def _at(reader: Reader, keyword: Token) -> list[Statement]:

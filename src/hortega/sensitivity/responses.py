@@ -83,7 +83,7 @@ def _integrals(model: Model, outputs: dict[str, Expr], end: Floats) -> Responses
         model = replace(
             model, parameters={**model.parameters, mark: 0.0}, events=(*model.events, switch)
         )
-    totals = {f"{mark}{place}": output for place, output in enumerate(outputs.values())}
+    totals = {f"{mark}{name}": output for name, output in outputs.items()}
     equations = {
         name: total(symbol(name), output) if model.discrete else product(weight, output)
         for name, output in totals.items()
