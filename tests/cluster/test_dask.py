@@ -46,7 +46,7 @@ def analyses(data):
     return {
         "simulate": lambda w: ht.simulate(model, [1, 14], batch, workers=w).values,
         "sobol": lambda w: ht.sobol(model, until=14, samples=20_000, seed=1, workers=w).table,
-        "calibrate": lambda w: ht.calibrate(decay, data, ess=400, seed=1, workers=w).draws,
+        "calibrate": lambda w: ht.calibrate(decay, data, ess=5000, seed=1, workers=w).draws,
         "forecast": lambda w: ht.forecast(fit, [9], seed=1, workers=w).draws["x"],
         "compare": lambda w: ht.compare({"a": fit}, method="study", seed=1, workers=w).table,
         "discover": lambda w: ht.discover(data, seed=1, workers=w).table,
@@ -63,7 +63,10 @@ def assert_same(found, expected):
 @pytest.mark.parametrize(
     "name", ["simulate", "sobol", "calibrate", "forecast", "compare", "discover"]
 )
-def test_a_cluster_gives_the_local_result(client, analyses, name):
+def test_a_cluster_gives_the_local_result(client, analyses, name, monkeypatch):
+    # These problems are small enough to stay at home, unless the bar for a job is lowered.
+    monkeypatch.setattr("hortega.inference.sampler.crew.CLUSTER_JOB", 0)
+    monkeypatch.setattr("hortega.discovery.fitting.VALUES_PER_JOB", 2000)
     with distributed.get_task_stream(client) as stream:
         remote = analyses[name](client)
     assert stream.data
