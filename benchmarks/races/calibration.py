@@ -80,7 +80,7 @@ def lynx_hare():
 
 def mice():
     model, data = posteriors.tumours("breast")
-    model = model.with_lines("observe V ~ lognormal(V, sigma)")
+    model = model.with_lines("observe V ~ lognormal(V, sigma)\nalpha_beta_cor_mouse = 0")
     fit, seconds = _timed(model, data.subset(data.table["value"] > 0), 2000)
     assert fit.problem.space.names[:3] == ("alpha", "beta", "sigma")
     y = np.log(fit.data.table["value"].to_numpy())

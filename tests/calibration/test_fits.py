@@ -1,6 +1,5 @@
 """What a fit says of itself, and what becomes of it."""
 
-import arviz_stats
 import h5py
 import numpy as np
 import pandas as pd
@@ -49,8 +48,10 @@ def test_chains_that_never_move_have_not_converged(places):
 
 
 def test_arviz_finds_the_promised_convergence_in_the_posterior(fit):
-    assert fit.posterior.azstats.rhat().to_dataarray().max() < 1.01
-    assert fit.posterior.azstats.ess().to_dataarray().min() >= 400
+    for draws in fit.posterior.values():
+        draws = draws.transpose(..., "chain", "draw").to_numpy()
+        assert array_stats.rhat(draws).max() < 1.01
+        assert array_stats.ess(draws).min() >= 400
 
 
 def test_a_run_that_is_cut_short_says_so(table):
@@ -117,10 +118,10 @@ def test_a_saved_fit_comes_back_whole(fit, tmp_path):
         fit.save(tmp_path / "fit.nc")
 
 
-def test_arviz_opens_a_saved_fit(fit, tmp_path):
+def test_a_saved_fit_has_the_layout_of_arviz(fit, tmp_path):
     fit.save(tmp_path / "fit.nc")
     with xr.open_datatree(tmp_path / "fit.nc") as tree:
-        assert "k[5 mg%2Fkg]" in arviz_stats.summary(tree, kind="stats").index
+        assert tree["posterior"]["k[5 mg%2Fkg]"].dims == ("chain", "draw")
         assert np.array_equal(tree["log_likelihood"]["value"], fit.pointwise())
         assert tree.attrs["model"] == str(fit.model)
 

@@ -75,7 +75,7 @@ def test_partial_pooling_matches_quadrature(fitted, table, agrees, noise):
     assert np.exp(fit.log_predictive(new, draws=400_000)) == pytest.approx(expected, rel=0.06)
 
 
-def test_two_effects_a_group_and_a_second_label_match_the_linear_solution(fitted, table, agrees):
+def test_correlated_effects_and_a_second_label_match_the_linear_solution(fitted, table, agrees):
     mice, times = np.repeat(np.arange(8), 3), np.tile([1.0, 2.0, 3.0], 8)
     y = 1 + NOISE[mice] + (0.5 + 0.5 * NOISE[10 + mice]) * times + 0.3 * NOISE[20:44]
     text = """
@@ -87,6 +87,7 @@ def test_two_effects_a_group_and_a_second_label_match_the_linear_solution(fitted
         a varies by cage
         a_sd_mouse = 1
         b_sd_mouse = 0.5
+        a_b_cor_mouse = 0.8
         a_sd_cage = 0.7
         observe x ~ normal(x, 0.3)
     """
@@ -94,12 +95,26 @@ def test_two_effects_a_group_and_a_second_label_match_the_linear_solution(fitted
     fit = fitted(text, table(times, y, **labels))
     own = np.eye(8)[mice]
     design = np.column_stack([times**0, times, own, own * times[:, None], np.eye(2)[mice // 4]])
-    prior = np.repeat([2, 1, 0.5, 0.7], [2, 8, 8, 2]) ** -2.0
-    covariance = np.linalg.inv(np.diag(prior) + design.T @ design / 0.09)
+    prior = np.diag(np.repeat([2, 1, 0.5, 0.7], [2, 8, 8, 2]) ** 2)
+    prior[2:10, 10:18] = prior[10:18, 2:10] = 0.8 * 0.5 * np.eye(8)
+    covariance = np.linalg.inv(np.linalg.inv(prior) + design.T @ design / 0.09)
     mean = covariance @ design.T @ y / 0.09
     parts = {"a": [0], "b": [1], "a_by_mouse[m3]": [0, 5], "b_by_mouse[m3]": [1, 13]}
     for name, terms in (parts | {"a_by_cage[c1]": [0, 19]}).items():
         agrees(fit, name, mean[terms].sum(), covariance[np.ix_(terms, terms)].sum() ** 0.5)
+
+
+def test_a_correlation_is_estimated_and_reaches_new_groups(fitted, table):
+    a, b = NOISE[:30], 0.9 * NOISE[:30] + 0.4 * NOISE[30:60]
+    text = "x = a\ny = b\na ~ normal(0, 2)\nb ~ normal(0, 2)\na varies by g\nb varies by g\n"
+    text += "observe x ~ normal(x, 0.01)\nobserve y ~ normal(y, 0.01)"
+    data = table(0, [*a, *b], ["x"] * 30 + ["y"] * 30, g=[f"g{i}" for i in range(30)] * 2)
+    fit, seen = fitted(text, data, ess=400), np.corrcoef(a, b)[0, 1]
+    assert fit.table["median"]["a_b_cor_g"] == pytest.approx(seen, abs=0.04)
+    new = ht.forecast(fit, [0], kind="new_study", seed=1).draws
+    assert np.corrcoef(new["x"][:, 0], new["y"][:, 0])[0, 1] == pytest.approx(seen, abs=0.06)
+    unseen = fit.predict(table(0, [0, 0], ["x", "y"], g="new"))
+    assert np.corrcoef(unseen.T)[0, 1] == pytest.approx(seen, abs=0.06)
 
 
 def test_conditions_are_estimated_apart_in_discrete_time(fitted, table):

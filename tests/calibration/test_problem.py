@@ -83,7 +83,8 @@ PRIORS = st.sampled_from(
 
 @given(PRIORS, st.integers(0, 1000))
 def test_free_space_is_a_change_of_variables(table, prior, seed):
-    text = f"x = a + b\na ~ {prior}\nb ~ lognormal(1, 1)\nb varies by g\nobserve x ~ normal(x, 1)"
+    text = f"x = a + b\na ~ {prior}\nb ~ lognormal(1, 1)\nb varies by g\nobserve x ~ normal(x, 1)\n"
+    text += "c = 0\nc varies by g\nb_c_cor_g ~ normal(0, 1)"
     space = problem(text, table(TIMES, VALUES, g=["p", "p", "q", "q"])).space
     free = np.random.default_rng(seed).normal(size=len(space))
     values, steps = space.to_values(free), 1e-6 * np.eye(len(space))

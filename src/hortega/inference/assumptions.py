@@ -10,7 +10,7 @@ import numpy as np
 from hortega.core.arrays import Floats
 from hortega.core.errors import DataError, ModelError, suggest
 from hortega.core.names import unused_name
-from hortega.inference.space import is_positive
+from hortega.inference.effects import correlation_names, is_positive
 from hortega.model.functions import names_in, symbol
 from hortega.model.model import Model, RandomEffect
 from hortega.model.noise import FAMILIES
@@ -24,9 +24,10 @@ if TYPE_CHECKING:
 DEGREES_OF_FREEDOM = Prior("gamma", (2, 0.1), lower=3)
 # From noise in proportion to the value (near 0), through that of counts (1/2), to additive (1).
 POWER = Prior("uniform", (0.01, 1))
+FEWEST_FOR_CORRELATION = 10  # groups
 
 
-def complete(model: Model, table: pd.DataFrame) -> tuple[Model, tuple[str, ...]]:
+def complete(model: Model, table: pd.DataFrame, correlate: bool) -> tuple[Model, tuple[str, ...]]:
     """The model with every prior and `observe` line that a fit needs, and the lines added."""
     measured = {str(name): rows.to_numpy() for name, rows in table.groupby("variable")["value"]}
     measured = {name: measured[name] for name in table["variable"].unique()}
@@ -42,6 +43,8 @@ def complete(model: Model, table: pd.DataFrame) -> tuple[Model, tuple[str, ...]]
     more = _scale_priors(model, measured)
     for effect in model.random_effects:
         more += _effect_priors(estimating, effect)
+    for label in dict.fromkeys(effect.label for effect in model.random_effects):
+        more += _correlations(estimating, label, table[label].nunique() if correlate else 0)
     more += _default_noise(model, table, {v: y for v, y in measured.items() if v not in kept})
     more = list(dict.fromkeys(more))
     return (estimating.with_lines("\n".join(more)) if more else estimating), (*lines, *more)
@@ -172,6 +175,22 @@ def _effect_priors(model: Model, effect: RandomEffect) -> list[str]:
         width = np.ptp(prior.quantile([0.16, 0.84])) / 2 if prior else abs(model.parameters[name])
         scale = 1.0 if positive else _round(width or 1.0)
         lines.append(f"{name_text(effect.spread)} ~ {Prior('halfnormal', (scale,))}")
+    return lines
+
+
+def _correlations(model: Model, label: str, groups: int) -> list[str]:
+    """Effects that move together would, if taken for independent, give far too wide a forecast."""
+    names, lines = correlation_names(model, label).values(), []
+    for name in names:
+        if prior := model.priors.get(name):
+            if prior.support[0] < -1 or prior.support[1] > 1:
+                cut = replace(prior, lower=max(prior.lower, -1), upper=min(prior.upper, 1))
+                lines.append(f"{name_text(name)} ~ {cut}")
+        elif name in model.parameters:
+            if not abs(model.parameters[name]) < 1:
+                raise ModelError(f"The correlation '{name}' must lie between -1 and 1.")
+        elif groups >= max(FEWEST_FOR_CORRELATION, 3 * len(names)):
+            lines.append(f"{name_text(name)} ~ uniform(-1, 1)")
     return lines
 
 

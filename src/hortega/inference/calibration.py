@@ -49,7 +49,7 @@ def calibrate(
     count_workers(workers)
     if not isinstance(effort, Real) or not 0 < effort <= 1e6:
         raise InputError(f"effort must be a positive number up to a million, not {effort!r:.60}.")
-    problem = Problem(model, data, rtol=rtol)
+    problem = Problem(model, data, rtol=rtol, correlate=True)
     space = problem.space
     if not len(space):
         raise ModelError("The model has no parameter to estimate.")

@@ -34,6 +34,7 @@ class Problem:
     Args:
         model: A model, or a PEtab problem in place of both model and data.
         as_given: Score every row that has an `observe` line, and neither check nor drop any.
+        correlate: Estimate the correlations of random effects, where there are groups enough.
 
     Attributes:
         original: The model as it was given.
@@ -47,7 +48,13 @@ class Problem:
     """
 
     def __init__(
-        self, model: Any, data: Any = None, *, rtol: float = 1e-6, as_given: bool = False
+        self,
+        model: Any,
+        data: Any = None,
+        *,
+        rtol: float = 1e-6,
+        as_given: bool = False,
+        correlate: bool = False,
     ) -> None:
         if data is None and hasattr(model, "model") and hasattr(model, "data"):
             model, data, as_given = model.model, model.data, True
@@ -69,7 +76,7 @@ class Problem:
         self.data = given.subset(self.used)
         if not as_given:
             self.notes += check_design(model, self.data.table)
-        self.model, self.assumed = complete(model, self.data.table)
+        self.model, self.assumed = complete(model, self.data.table, correlate)
         table = self.data.table
         self._refuse(
             table["time"] < model.start_time,

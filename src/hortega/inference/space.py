@@ -2,21 +2,21 @@
 
 Shared parameters come first, then each random effect's value in each group. `values` are in
 natural units. `free` points are unbounded: a bounded parameter is on a log or logit scale, and a
-group's value is its deviation in units of the spread. Both are (sample, parameter).
+group's value is a standard normal under the prior. Both are (sample, parameter).
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hortega.core.arrays import Floats, Integers
 from hortega.core.errors import InputError, require_known
+from hortega.inference.effects import Effect, Level, correlation_names, is_positive
 from hortega.model.model import Model, RandomEffect
 from hortega.model.priors import Prior
 
@@ -25,50 +25,7 @@ if TYPE_CHECKING:
 
 Group = str | Mapping[str, str] | None
 
-# A prior that gives less than this to negative values describes a positive quantity.
-NEGLIGIBLE_BELOW_ZERO = 0.05
 ONE_SD = math.erfc(math.sqrt(0.5)) / 2
-
-
-def is_positive(model: Model, name: str) -> bool:
-    """Whether a parameter is positive in every condition, and so varies on the log scale."""
-    versions = [model, *map(model.under, model.conditions)]
-    return all(
-        version.priors[name].cdf(0.0) < NEGLIGIBLE_BELOW_ZERO
-        if name in version.priors
-        else version.parameters[name] > 0
-        for version in versions
-        if not math.isnan(version.parameters.get(name, math.nan))
-    )
-
-
-@dataclass(frozen=True)
-class Effect:
-    """Where one random effect sits among the columns.
-
-    `typical` (for each group) and `spread` index `Space.extended`. A group's value is the one that
-    it has in the first condition in which it was measured.
-    """
-
-    parameter: str
-    label: str
-    groups: tuple[str, ...]
-    columns: slice
-    positive: bool
-    typical: Integers
-    spread: int
-
-    @property
-    def name(self) -> str:
-        return f"{self.parameter}_by_{self.label}"
-
-    def apply(self, typical: Floats, deviation: Floats) -> Floats:
-        """The value that lies `deviation` from a typical one."""
-        return typical * np.exp(deviation) if self.positive else typical + deviation
-
-    def axis(self, value: Floats) -> Floats:
-        """A value on the scale on which the groups are normal."""
-        return np.log(value) if self.positive else value
 
 
 class Space:
@@ -80,6 +37,7 @@ class Space:
         priors: The priors of those columns.
         nominal: The model's own values, with every group at the typical one.
         effects: The random effects.
+        levels: The same by label, with their correlations.
     """
 
     def __init__(self, model: Model, table: pd.DataFrame) -> None:
@@ -93,7 +51,7 @@ class Space:
         positions: dict[str, int] = {}
         for condition, version in self._conditions.items():
             own = set(model.differing) if condition in seen else set()
-            if condition in model.conditions:
+            if condition is not None and condition in model.conditions:
                 own |= model.conditions[condition].priors.keys()
             self._columns[condition] = columns = {}
             for name, prior in version.priors.items():
@@ -106,6 +64,7 @@ class Space:
         self.priors = tuple(prior for prior, _ in found.values())
         self._constants: list[float] = []
         self.effects = tuple(self._add_effect(effect, table) for effect in model.random_effects)
+        self.levels = {effect.label: self._level(effect.label) for effect in self.effects}
         self._axes = _Axes(self.priors)
         nominal = np.array([value for _, value in found.values()], dtype=float)
         extended = self.extended(nominal[:, None])[:, 0]
@@ -115,7 +74,7 @@ class Space:
         return len(self.names)
 
     def extended(self, columns: Floats) -> Floats:
-        """The shared rows of (parameter, sample), then the fixed typical values and spreads."""
+        """The shared rows of (parameter, sample), then what the effects need that is fixed."""
         fixed = np.repeat(np.array(self._constants)[:, None], columns.shape[1], axis=1)
         return np.concatenate([columns[: self.shared], fixed])
 
@@ -138,12 +97,13 @@ class Space:
 
     def with_groups(self, shared: Floats, free: Floats) -> Floats:
         """All values (parameter, sample), given the shared ones and the free points."""
-        extended, parts = self.extended(shared), [shared]
+        extended, values = self.extended(shared), np.empty(free.shape)
+        values[: self.shared] = shared
         with np.errstate(all="ignore"):
-            for effect in self.effects:
-                deviation = extended[effect.spread] * free[effect.columns]
-                parts.append(effect.apply(extended[effect.typical], deviation))
-        return np.concatenate(parts)
+            for level in self.levels.values():
+                deviations = level.scatter(level.root(extended), free[level.columns])
+                values[level.columns] = level.values(extended, deviations)
+        return values
 
     def to_values(self, free: Floats) -> Floats:
         """Free points in natural units."""
@@ -156,10 +116,13 @@ class Space:
     def to_free(self, values: Floats) -> Floats:
         """Values as free points. One on a bound or beyond it is moved just inside."""
         columns = np.atleast_2d(values).T
+        free, extended = np.empty(columns.shape), self.extended(columns)
         with np.errstate(all="ignore"):
-            parts = [self._axes.free(columns[: self.shared])]
-            parts += [self._standardised(effect, columns) for effect in self.effects]
-        return np.concatenate(parts).T.reshape(np.shape(values))
+            free[: self.shared] = self._axes.free(columns[: self.shared])
+            for level in self.levels.values():
+                deviations = level.deviations(extended, columns)
+                free[level.columns] = level.standardise(level.root(extended), deviations)
+        return free.T.reshape(np.shape(values))
 
     def log_prior(self, values: Floats) -> Floats:
         """The log prior density in natural units."""
@@ -168,21 +131,19 @@ class Space:
         with np.errstate(all="ignore"):
             for prior, column in zip(self.priors, columns, strict=False):
                 density += prior.log_density(column)
-            for effect in self.effects:
-                density += _standard_normal(self._standardised(effect, columns))
-                density -= len(effect.groups) * np.log(self.extended(columns)[effect.spread])
-                if effect.positive:
-                    density -= np.log(columns[effect.columns]).sum(axis=0)
+            if self.effects:
+                density += _standard_normal(self.to_free(columns.T).T[self.shared :])
+            for level in self.levels.values():
+                widths = np.einsum("iis->is", level.root(self.extended(columns)))
+                density -= level.columns.shape[1] * np.log(widths).sum(axis=0)
+            for effect in (effect for effect in self.effects if effect.positive):
+                density -= np.log(columns[effect.columns]).sum(axis=0)
         return np.where(np.isnan(density), -np.inf, density)
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         """Values drawn from the prior."""
-        columns = np.empty((len(self), count))
-        for prior, column in zip(self.priors, columns, strict=False):
-            column[:] = prior.quantile(rng.random(count))
-        for effect in self.effects:
-            columns[effect.columns] = self._fresh(effect, columns, rng)
-        return columns.T
+        shared = np.array([prior.quantile(rng.random(count)) for prior in self.priors])
+        return self._with_fresh_groups(shared.reshape(-1, count), rng).T
 
     def carry(self, source: Space, values: Floats, rng: np.random.Generator) -> Floats:
         """Values of another space in this one. What it lacks is drawn given what it has."""
@@ -190,17 +151,17 @@ class Space:
         columns = self.draw(len(np.atleast_2d(values)), rng).T
         for index, name in enumerate(self.names[: self.shared]):
             columns[index] = known.get(name, columns[index])
+        columns = self._with_fresh_groups(columns[: self.shared], rng)
         theirs = source.extended(np.atleast_2d(values).T)
         ours = self.extended(columns)
         for effect in self.effects:
-            columns[effect.columns] = self._fresh(effect, columns, rng)
             for other in (other for other in source.effects if other.name == effect.name):
                 homes = dict(zip(other.groups, other.typical, strict=True))
                 for index, group in enumerate(effect.groups):
                     if group in homes:
                         value, home = known[f"{effect.name}[{group}]"], theirs[homes[group]]
-                        columns[effect.columns.start + index] = _rebased(
-                            effect, value, home, ours[effect.typical[index]]
+                        columns[effect.columns.start + index] = effect.rebased(
+                            value, home, ours[effect.typical[index]]
                         )
         return columns.T
 
@@ -229,13 +190,14 @@ class Space:
         found = {name: columns[index] for name, index in self._columns[condition].items()}
         for name, value in self.varying(columns, condition, members).items():
             found[name] = value[0]
-        for effect in self._effects_under(condition):
-            if fresh is not None and effect.label not in members:
-                spread = self.extended(columns)[effect.spread]
-                typical = found.get(effect.parameter, self._fixed(effect.parameter, condition))
-                found[effect.parameter] = effect.apply(
-                    np.asarray(typical), spread * fresh.standard_normal(len(spread))
-                )
+        for label, level in self.levels.items():
+            if fresh is not None and label not in members:
+                normals = fresh.standard_normal((len(level.effects), 1, columns.shape[1]))
+                deviations = level.scatter(level.root(self.extended(columns)), normals)[:, 0]
+                for effect, deviation in zip(level.effects, deviations, strict=True):
+                    if (name := effect.parameter) in self._conditions[condition].parameters:
+                        typical = np.asarray(found.get(name, self._fixed(name, condition)))
+                        found[name] = effect.apply(typical, deviation)
         return found
 
     def columns(self, condition: str | None) -> Mapping[str, int]:
@@ -261,7 +223,7 @@ class Space:
                 index = self._columns[condition].get(name)
                 typical = self._fixed(name, condition) if index is None else columns[index]
                 home = self.extended(columns)[effect.typical[groups]]
-                own = _rebased(effect, own, home, found.get(name, typical))
+                own = effect.rebased(own, home, found.get(name, typical))
             found[name] = own
         return found
 
@@ -303,16 +265,19 @@ class Space:
         self.names += tuple(f"{placed.name}[{group}]" for group in groups)
         return placed
 
-    def _standardised(self, effect: Effect, columns: Floats) -> Floats:
-        extended = self.extended(columns)
-        deviation = effect.axis(columns[effect.columns]) - effect.axis(extended[effect.typical])
-        return np.asarray(deviation / extended[effect.spread])
+    def _level(self, label: str) -> Level:
+        named = correlation_names(self.model, label).items()
+        return Level(
+            tuple(effect for effect in self.effects if effect.label == label),
+            {
+                pair: self._source(name, None)
+                for pair, name in named
+                if name in self.model.parameters
+            },
+        )
 
-    def _fresh(self, effect: Effect, columns: Floats, rng: np.random.Generator) -> Floats:
-        extended = self.extended(columns)
-        normals = rng.standard_normal((len(effect.groups), columns.shape[1]))
-        with np.errstate(all="ignore"):
-            return effect.apply(extended[effect.typical], extended[effect.spread] * normals)
+    def _with_fresh_groups(self, shared: Floats, rng: np.random.Generator) -> Floats:
+        return self.with_groups(shared, rng.standard_normal((len(self), shared.shape[1])))
 
     def _members(self, group: Group) -> dict[str, Integers]:
         if group is None:
@@ -337,11 +302,6 @@ class Space:
         return {label: np.array([groups[label].index(str(name))]) for label, name in group.items()}
 
 
-def _rebased(effect: Effect, value: Floats, old: Floats, new: Any) -> Floats:
-    """The value that deviates from `new` as `value` does from `old`."""
-    return np.asarray(value * (new / old) if effect.positive else value + (new - old))
-
-
 def _standard_normal(z: Floats) -> Floats:
     return np.asarray(-0.5 * (np.einsum("ij,ij->j", z, z) + len(z) * math.log(2 * math.pi)))
 
@@ -358,7 +318,7 @@ class _Axes:
         low[logged], high[logged] = np.log(low[logged]), np.log(high[logged])
         self.single = np.flatnonzero(below != above)
         self.bound = np.where(below, low, high)[self.single, None]
-        self.side = np.where(below, 1.0, -1.0)[self.single, None]
+        self.side = (2.0 * below - 1)[self.single, None]
         self.double = np.flatnonzero(below & above)
         self.low, self.width = low[self.double, None], (high - low)[self.double, None]
         self.log_width = float(np.log(self.width).sum())

@@ -18,16 +18,19 @@ from hortega.inference.sampler.targets import State, Target
 def part_groups(target: Target, pooled: State, crew: Crew) -> Floats:
     """A population from the pooled model's, once the groups have drawn apart.
 
-    The spreads are held until then. While the noise still explains the differences between
-    groups they would collapse, and a spread near zero is slow to recover.
+    Spreads and correlations are held until then. While the noise still explains the differences
+    between groups the spreads would collapse, and one near zero is slow to recover.
     """
     count = 16 * int(np.clip(0.25 * target.overhead / target.cost, 2, 16))
     count = max(count, 16 * math.ceil(target.outer / 4))
     space, rng = target.problem.space, crew.generator()
     free = 0.1 * rng.standard_normal((target.size, count))
     free[: space.shared] = pooled.points[:, rng.integers(len(pooled), size=count)]
-    spreads = [effect.spread for effect in space.effects if effect.spread < space.shared]
-    free[spreads] = np.quantile(pooled.points[spreads], 0.3, axis=1, keepdims=True)
+    shares = {effect.spread: 0.3 for effect in space.effects}
+    shares |= {i: 0.5 for level in space.levels.values() for i in level.correlations.values()}
+    spreads = [index for index in shares if index < space.shared]
+    for index in spreads:
+        free[index] = np.quantile(pooled.points[index], shares[index])
     state = target.evaluate(target.locate(space.to_values(free.T).T), crew.tally)
     mixture = fit_mixture(
         free[: target.outer] + 0.1 * rng.random((target.outer, count)), np.ones(count), 1

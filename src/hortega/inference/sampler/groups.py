@@ -33,8 +33,8 @@ class Grouped(Target):
         super().__init__(problem)
         self.space = space = problem.space
         label = max(space.effects, key=lambda effect: len(effect.groups)).label
-        self.effects = [effect for effect in space.effects if effect.label == label]
-        self.inner = np.array([np.arange(self.size)[effect.columns] for effect in self.effects])
+        self.level = level = space.levels[label]
+        self.effects, self.inner = level.effects, level.columns
         self.others = np.setdiff1d(np.arange(self.size), self.inner)
         self.outer, (depth, self.groups) = len(self.others), self.inner.shape
         self.overhead *= 2
@@ -52,7 +52,7 @@ class Grouped(Target):
     def evaluate(self, points: Floats, tally: Tally) -> State:
         outer, shared = points[: self.outer], self.space.shared
         values, base = self.space.shared_values(outer[:shared])
-        root, mean, spread = self._frame(outer, values)
+        root, mean, prior = self._frame(outer, values)
         residuals, stretch = points[self.outer :].reshape(mean.shape), np.zeros(1)
         if self._bends:
             residuals, stretch = self._bends.raw(residuals, outer)
@@ -61,20 +61,23 @@ class Grouped(Target):
             deviations[i] -= sum(root[j][i] * deviations[j] for j in range(i + 1, len(root)))
             deviations[i] /= root[i][i]
         free = np.empty_like(points)
-        free[self.others], free[self.inner] = outer, (standard := deviations / spread)
+        free[self.others], free[self.inner] = (
+            outer,
+            (standard := self.level.standardise(prior, deviations)),
+        )
         values = self.space.with_groups(values, free)
         pointwise, failed = self.problem.evaluate_rows(values.T)
         self.count(values, failed & (base > -np.inf), tally)
         terms = self._by_group(pointwise) + stretch
         for i, z in enumerate(standard):
-            terms -= 0.5 * z * z + np.log(root[i][i] * spread[i])
+            terms -= 0.5 * z * z + np.log(root[i][i] * prior[i, i])
         base -= 0.5 * (outer[shared:] ** 2).sum(axis=0)
         return State(points, values, base, np.where(terms < np.inf, terms, -np.inf))
 
     def locate(self, values: Floats) -> Floats:
         free = super().locate(values)
-        root, mean, spread = self._frame(free[self.others], values)
-        deviations, depth = free[self.inner] * spread, len(root)
+        root, mean, prior = self._frame(free[self.others], values)
+        deviations, depth = self.level.scatter(prior, free[self.inner]), len(root)
         residuals = -mean
         for i in range(depth):
             residuals[i] += sum(root[j][i] * deviations[j] for j in range(i, depth))
@@ -139,20 +142,23 @@ class Grouped(Target):
         return np.asarray(np.exp(-2 * np.minimum(np.maximum(self._stretch @ offsets, -10), 10)))
 
     def _frame(self, outer: Floats, values: Floats) -> tuple[list[list[Floats]], Floats, Floats]:
-        """For the groups' deviations: L with LLᵀ their precision, Lᵀ mean, and the spreads."""
+        """For the groups' deviations: L with LLᵀ their precision, Lᵀ mean, and the prior's root."""
         extended, offsets = self.space.extended(values), outer - self._origin
         typical = np.array([effect.axis(extended[effect.typical]) for effect in self.effects])
-        spread = extended[[effect.spread for effect in self.effects], None]
+        prior = self.level.root(extended)
+        inverse = self.level.standardise(prior, np.eye(len(prior))[..., None])
+        precision = (inverse[:, :, None] * inverse[:, None]).sum(axis=0)
         sharpness = self._sharpness(offsets)
         pull = self._pull - self._coupling @ offsets
         mean = sharpness * (pull - (self._precision * (typical - self._centre)).sum(axis=1))
         # Cholesky and forward substitution by hand: the matrices are tiny, and there are many.
         root: list[list[Floats]] = []
         for i in range(len(self.effects)):
-            root.append(row := [])
+            row: list[Floats] = []
+            root.append(row)
             for j in range(i + 1):
-                entry = sharpness * self._precision[i, j]
+                entry = sharpness * self._precision[i, j] + precision[i, j]
                 entry = entry - sum(row[k] * root[j][k] for k in range(j))
-                row.append(entry / root[j][j] if j < i else np.sqrt(abs(entry) + spread[i] ** -2))
+                row.append(entry / root[j][j] if j < i else np.sqrt(abs(entry)))
             mean[i] = (mean[i] - sum(row[j] * mean[j] for j in range(i))) / row[i]
-        return root, mean, spread
+        return root, mean, prior

@@ -25,7 +25,7 @@ class Mixture:
         self.shares, self.centres, self.scales, self.df = shares / shares.sum(), centres, scales, df
         self.size = size = centres.shape[1]
         self.roots = _roots(scales)
-        self._whiten = np.linalg.inv(self.roots)
+        self._whiten = _inverses(self.roots)
         constants = [math.lgamma((v + size) / 2) - math.lgamma(v / 2) for v in df]
         volumes = _log_volumes(self.roots) + size / 2 * np.log(math.pi * df)
         self._heights = (np.log(self.shares) + constants - volumes)[:, None]
@@ -106,9 +106,7 @@ def fit_mixture(points: Floats, weights: Floats, effective: float, heavy: bool =
             found = _components(white, trial, effective)
             roots = _roots(found[2])
             heights = (np.log(found[0]) - _log_volumes(roots))[:, None]
-            odds, density = _normalise(
-                heights - _distances(white, found[1], np.linalg.inv(roots)) / 2
-            )
+            odds, density = _normalise(heights - _distances(white, found[1], _inverses(roots)) / 2)
             trial = odds * weights
         if (better := density @ weights - cost * len(trial)) < score + 0.01:
             break
@@ -170,6 +168,10 @@ def _roots(matrices: Floats) -> Floats:
         except np.linalg.LinAlgError:
             continue
     return np.sqrt(diagonal)
+
+
+def _inverses(matrices: Floats) -> Floats:
+    return np.asarray(np.linalg.inv(matrices), dtype=np.float64)
 
 
 def _log_volumes(roots: Floats) -> Floats:

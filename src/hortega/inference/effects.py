@@ -1,0 +1,126 @@
+"""Random effects: how the groups' values scatter about the typical ones.
+
+Indices of typical values, spreads and correlations are rows of `Space.extended`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from hortega.core.arrays import Floats, Integers
+from hortega.model.model import Model
+
+# A prior that gives less than this to negative values describes a positive quantity.
+NEGLIGIBLE_BELOW_ZERO = 0.05
+
+
+def is_positive(model: Model, name: str) -> bool:
+    """Whether a parameter is positive in every condition, and so varies on the log scale."""
+    versions = [model, *map(model.under, model.conditions)]
+    return all(
+        version.priors[name].cdf(0.0) < NEGLIGIBLE_BELOW_ZERO
+        if name in version.priors
+        else version.parameters[name] > 0
+        for version in versions
+        if not math.isnan(version.parameters.get(name, math.nan))
+    )
+
+
+def correlation_names(model: Model, label: str) -> dict[tuple[int, int], str]:
+    """The parameter that may correlate each two effects of a label, by (later, earlier)."""
+    names = [effect.parameter for effect in model.random_effects if effect.label == label]
+    found = {}
+    for first, second in combinations(range(len(names)), 2):
+        usual, other = (
+            f"{names[a]}_{names[b]}_cor_{label}" for a, b in ((first, second), (second, first))
+        )
+        found[second, first] = other if other in model.parameters else usual
+    return found
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One parameter's value in each group: that of the first condition it was measured in."""
+
+    parameter: str
+    label: str
+    groups: tuple[str, ...]
+    columns: slice
+    positive: bool
+    typical: Integers  # for each group
+    spread: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.parameter}_by_{self.label}"
+
+    def apply(self, typical: Floats, deviation: Floats) -> Floats:
+        """The value that lies `deviation` from a typical one."""
+        return typical * np.exp(deviation) if self.positive else typical + deviation
+
+    def axis(self, value: Floats) -> Floats:
+        """A value on the scale on which the groups are normal."""
+        return np.log(value) if self.positive else value
+
+    def rebased(self, value: Floats, old: Floats, new: Any) -> Floats:
+        """The value that deviates from `new` as `value` does from `old`."""
+        return np.asarray(value * (new / old) if self.positive else value + (new - old))
+
+
+@dataclass(frozen=True)
+class Level:
+    """The effects of one label, which are jointly normal. Arrays are (effect, group, sample).
+
+    Each correlation is partial, given the effects before both of its own. Any values between -1
+    and 1 then make a valid matrix (Lewandowski et al. 2009).
+    """
+
+    effects: tuple[Effect, ...]
+    correlations: Mapping[tuple[int, int], int]
+
+    @cached_property
+    def columns(self) -> Integers:
+        """(effect, group)."""
+        return np.array([np.arange(e.columns.start, e.columns.stop) for e in self.effects])
+
+    def root(self, extended: Floats) -> Floats:
+        """The Cholesky factor of the effects' covariance, (effect, effect, sample)."""
+        root = np.zeros((len(self.effects), len(self.effects), extended.shape[1]))
+        for i, effect in enumerate(self.effects):
+            root[i, i] = extended[effect.spread]
+            for j in (j for j in range(i) if (i, j) in self.correlations):
+                partial = extended[self.correlations[i, j]]
+                root[i, j] = root[i, i] * partial
+                root[i, i] *= np.sqrt((1 - partial) * (1 + partial))
+        return root
+
+    def scatter(self, root: Floats, normals: Floats) -> Floats:
+        """The deviations that standard normals stand for."""
+        return np.asarray((root[:, :, None] * normals).sum(axis=1))
+
+    def standardise(self, root: Floats, deviations: Floats) -> Floats:
+        """The inverse of `scatter`."""
+        normals: list[Floats] = []
+        for i, deviation in enumerate(deviations):
+            normals.append(
+                (deviation - sum(root[i, j] * normals[j] for j in range(i))) / root[i, i]
+            )
+        return np.array(normals)
+
+    def values(self, extended: Floats, deviations: Floats) -> Floats:
+        """The groups' values in natural units."""
+        pairs = zip(self.effects, deviations, strict=True)
+        return np.array([effect.apply(extended[effect.typical], gap) for effect, gap in pairs])
+
+    def deviations(self, extended: Floats, columns: Floats) -> Floats:
+        """How far the groups in values (parameter, sample) are from typical."""
+        return np.array(
+            [e.axis(columns[e.columns]) - e.axis(extended[e.typical]) for e in self.effects]
+        )
