@@ -92,7 +92,7 @@ def draw_heat_map(
     largest = np.abs(known).max() or 1.0
     low, high = limits or ((-largest, largest) if diverging else (min(known.min(), 0), largest))
     step = max(1, -(-len(columns) // 20))
-    names = [style.shorten(name, 20) for name in columns[::step]]
+    names = [style.shorten(name) for name in columns[::step]]
     longest = max(map(len, names), default=0)
     upright = (longest + 1) * len(names) > 55
     height = 1.0 + 0.28 * max(len(rows), 3) + 0.08 * longest * upright
