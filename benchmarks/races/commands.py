@@ -48,4 +48,6 @@ def races() -> Iterator[Row]:
             words += [] if name == "data" else ["--seed", "1", "--workers", "1"]
             cold, warm = (python("-m", "hortega", name, *words, cache=name) for _ in range(2))
             note = f"{cold:.1f} s with no kernels cached; the baseline does no work"
-            yield Row(f"hortega {name}", "importing pandas, SciPy and Matplotlib", warm, imports, 0, note)
+            yield Row(
+                f"hortega {name}", "importing pandas, SciPy and Matplotlib", warm, imports, 0, note
+            )
