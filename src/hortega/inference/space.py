@@ -277,7 +277,8 @@ class Space:
         )
 
     def _with_fresh_groups(self, shared: Floats, rng: np.random.Generator) -> Floats:
-        return self.with_groups(shared, rng.standard_normal((len(self), shared.shape[1])))
+        normals = rng.standard_normal((len(self) - self.shared, shared.shape[1]))
+        return self.with_groups(shared, np.concatenate([shared, normals]))
 
     def _members(self, group: Group) -> dict[str, Integers]:
         if group is None:
@@ -317,7 +318,7 @@ class _Axes:
         self.logged = np.flatnonzero(logged := logged & above & (low > 0))
         low[logged], high[logged] = np.log(low[logged]), np.log(high[logged])
         self.single = np.flatnonzero(below != above)
-        self.bound = np.where(below, low, high)[self.single, None]
+        self.bound = np.asarray(np.where(below, low, high))[self.single, None]
         self.side = (2.0 * below - 1)[self.single, None]
         self.double = np.flatnonzero(below & above)
         self.low, self.width = low[self.double, None], (high - low)[self.double, None]

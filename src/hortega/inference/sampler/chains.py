@@ -58,10 +58,7 @@ def sample(
         for attempt in range(MOST_ATTEMPTS):
             kernel, state, trail, record = adapt(target, state, trail, crew, attempt, ess)
             plan = _plan(kernel, record, ess, attempt)
-            # Fresh draws stick just where leaps do, so leave room for the local steps.
-            fresh = min(kernel.odds[0], 0.0 if plan.leaps and not target.groups else 0.6)
-            local = kernel.odds[1:] * (1 - fresh) / (1 - kernel.odds[0])
-            kernel = replace(kernel, odds=np.append(fresh, local))
+            kernel = _with_local_steps(kernel, plan)
             patient = attempt == MOST_ATTEMPTS - 1 or crew.spent > 0.5
             draws, diagnosis = _run(kernel, state, plan, ess, crew, patient)
             if diagnosis.meets(ess) or patient:
@@ -97,6 +94,13 @@ def _plan(kernel: Kernel, record: Record, ess: int, attempt: int) -> Plan:
         thin = max(leaps + 1, round(min(0.7 / (record.stride + 1e-9), 64)))
     cycle = (kernel.calls + bool(leaps)) * overhead + team * (leaps + kernel.calls) * cost
     return Plan(teams, team, leaps, thin, teams * cycle / (leaps + 1))
+
+
+def _with_local_steps(kernel: Kernel, plan: Plan) -> Kernel:
+    """Fresh draws stick just where leaps do, so leave room in the sweeps for other steps."""
+    fresh = min(kernel.odds[0], 0.0 if plan.leaps and not kernel.target.groups else 0.6)
+    local = kernel.odds[1:] * (1 - fresh) / (1 - kernel.odds[0])
+    return replace(kernel, odds=np.append(fresh, local))
 
 
 def _run(
