@@ -146,3 +146,16 @@ def test_each_animal_may_give_only_one_variable():
 def test_bad_arguments_are_named(line, options, message):
     with pytest.raises(ht.InputError, match=message):
         design(line, **options)
+
+
+def test_a_long_ranking_does_not_depend_on_whether_a_plan_is_made():
+    model = ht.parse_model(
+        "x' = -k*x; x(0) = 10; k ~ lognormal(0.5, 0.3); observe x ~ normal(x, 1)"
+    )
+    fit = ht.calibrate(model, pd.DataFrame({"time": [3], "x": [2.4]}), ess=400, seed=1, workers=1)
+    times = np.linspace(0.1, 10, 450)
+    alone, planned = (
+        ht.design(fit, times, budget=budget, draws=500, seed=1).table.sort_values("time")
+        for budget in (None, 1)
+    )
+    np.testing.assert_allclose(alone["information"], planned["information"], rtol=1e-3)

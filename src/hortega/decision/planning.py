@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_CANDIDATES, MOST_ANIMALS, MOST_DRAWS = 3000, 100_000, 100_000
+BLOCK = 200
 Criterion = Callable[[Integers, Floats], Floats]
 Target = str | Iterable[str] | Mapping[str, ArrayLike] | None
 
@@ -142,20 +144,25 @@ def design(
         )
     request = Request(times=times, variables=names, draws=draws, **asked)
 
-    criterion: Criterion
+    judge: Callable[[Request], tuple[Criterion, int]]
     if len(sources) == 1:
         if isinstance(only := sources[0], Fit):
             request = PosteriorPaths(only).settled(request)
         aim, goal = _goal(only, request, target)
-        judge = learning if isinstance(only, Fit) else narrowing
-        (criterion, failed), offset = judge(only, request, goal), 0.0
+        judge = partial(learning if isinstance(only, Fit) else narrowing, only, target=goal)
     elif target is not None:
         raise InputError("A target needs one fit. With rivals, the aim is to tell them apart.")
     else:
-        criterion, failed = telling(sources, request)
-        aim, offset = f"tell {' and '.join(map(str, rivals))} apart", float(np.log(len(sources)))
+        aim, judge = f"tell {' and '.join(map(str, rivals))} apart", partial(telling, sources)
 
-    single = criterion(np.arange(count)[:, None], np.ones((count, 1)))
+    # Only a plan needs the covariances of all pairs, so a fit's times can be ranked in blocks.
+    apart = budget is None and isinstance(fit, Fit)
+    singles, failed = [], 0
+    for block in np.array_split(times, min(len(times), -(-count // BLOCK)) if apart else 1):
+        criterion, lost = judge(replace(request, times=block))
+        size, failed = len(block) * len(names), max(failed, lost)
+        singles.append(criterion(np.arange(size)[:, None], np.ones((size, 1))))
+    single, offset = np.concatenate(singles), float(np.log(len(sources)))
     grid = pd.DataFrame({"time": times.repeat(len(names)), "variable": np.tile(names, len(times))})
     ranking = grid.assign(information=np.maximum(single + offset, 0.0))
     planned: dict[str, Any] = {}
