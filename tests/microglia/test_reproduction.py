@@ -83,13 +83,14 @@ def test_the_posterior_and_forecast_of_sindy_de(run):
 
 def test_metropolis_gives_both_mechanistic_posteriors(run):
     fits = run[mechanistic].fits
-    assert_posterior(
-        fits[True], {"a": (452, 69, 0.5), "L_M2": (0.714, 0.094, 5e-4), "t_M2": (3.01, 0.49, 5e-3)}
-    )
-    assert_posterior(
-        fits[False],
-        {"a": (431, 63, 0.5), "s_21": (0.321, 0.046, 5e-4), "L_M1": (0.169, 0.028, 5e-4)},
-    )
+    rounding = {"a": 0.5, "L_M2": 5e-4, "t_M2": 5e-3, "s_21": 5e-4, "L_M1": 5e-4}
+    expected = {
+        True: [(452, 69), (0.714, 0.094), (3.01, 0.49), (0.299, 0.048), (0.151, 0.028)],
+        False: [(431, 63), (0.639, 0.103), (2.84, 0.52), (0.321, 0.046), (0.169, 0.028)],
+    }
+    for day_5, moments in expected.items():
+        pairs = zip(rounding.items(), moments, strict=True)
+        assert_posterior(fits[day_5], {name: (*both, error) for (name, error), both in pairs})
     assert [fit.table["mean"]["sigma"] for fit in fits.values()] == pytest.approx(
         [193, 113], rel=0.04
     )
@@ -134,6 +135,12 @@ def test_claims_have_computed_verdicts_and_every_difference_is_explained(run):
     np.testing.assert_allclose(squares["computed"], [450_954, 393_829, 241_059, 114_563], rtol=3e-5)
     models = claims[claims["claim"].str.startswith("Distinct models")]
     assert [*squares["verdict"], *models["verdict"]] == ["differs"] * 5
+
+
+def test_the_end_of_m2_dominance(run):
+    claims = pd.read_csv(run["out"] / "claims.csv")
+    ends = claims[claims["claim"].str.contains("dominance")]
+    np.testing.assert_allclose(ends["computed"][:3], [3.992, 4.215, 3.800], atol=6e-4)
 
 
 def test_the_report_shows_every_figure_from_fits_that_converged(run):
