@@ -100,6 +100,11 @@ def test_a_variable_may_be_an_error(read):
     assert read("day,A,error\n1,5,1\n", variables=["A", "error"]).variables == ("A", "error")
 
 
+def test_a_further_column_of_numbers_does_not_pool_the_variables_of_a_long_table(read, rows):
+    data = read("day,analyte,measurement,dilution\n1,A,5,10\n1,B,7,100\n")
+    assert rows(data, "dilution") == [(1, "A", 5, "10"), (1, "B", 7, "100")]
+
+
 def test_row_numbers_from_several_saves_are_passed_over(read, rows):
     assert rows(read(",Unnamed: 0,day,A\n0,0,1,5\n1,1,2,6\n")) == [(1, "A", 5), (2, "A", 6)]
 

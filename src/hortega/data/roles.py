@@ -276,6 +276,9 @@ def _details(
 def _variable_column(text: list[Column], measured: list[Column], hints: Hints) -> Column | None:
     """The column that names each row's variable, if the values' own headers do not."""
     names = {c.heading.name for c in measured if c.heading.key not in words.SAMPLE_SIZE} - {""}
+    written = {fold(name) for name in names}
+    # Beside a column called "value", other numbers describe the rows.
+    names = {name for name in names if fold(name) in words.PLAIN_VALUE} or names
     if len(names) > 1 and hints.value is None:
         return None
     generic = hints.value is not None or all(fold(name) in words.VALUE for name in names)
@@ -284,7 +287,7 @@ def _variable_column(text: list[Column], measured: list[Column], hints: Hints) -
         for column in options:
             if column.heading.key == key and (generic or len(set(column.sample)) > 1):
                 return column
-    unnamed = not names or hints.value is not None or {fold(name) for name in names} == {"value"}
+    unnamed = hints.value is not None or written <= {"value"}
     return options[0] if unnamed and len(options) == 1 else None
 
 

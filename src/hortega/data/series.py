@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from hortega.core.errors import DataError
 from hortega.data import words
-from hortega.data.cells import as_text, is_number
+from hortega.data.cells import as_text
 from hortega.data.columns import Column
 from hortega.data.headings import Heading, fold
 from hortega.data.layout import Remarks
 from hortega.data.roles import Hints, Roles, matching
 
+_OTHERWISE = "leave it out with ignore=, or list it in variables="
 _COUNT = re.compile(r"(?i)(?:(?P<name>.+)[ _.])?count")
 _NUMBERED = re.compile(r"(?P<stem>.+?)(?:[ _.]|(?<=\d)-)(?P<number>\d{1,3})")
 
@@ -39,22 +41,14 @@ def gather_series(roles: Roles, hints: Hints, remarks: Remarks) -> list[Series]:
     _tell_units_apart(columns)
     _find_numbered_replicates(columns, hints)
     _find_counts(columns)
-    kinds = {series: _kind(series, columns, roles, hints) for series in columns}
+    kinds = _kinds(columns, roles, hints)
     values = [series for series in columns if kinds[series] in ("", "mean")]
     for series in values:
         keep_name = kinds[series] == "mean" or series.heading.replicate
         if not keep_name or not (series.heading.name or series.heading.time or len(values) > 1):
             name = series.heading.whole if series.heading.statistic else series.heading.name
             series.heading = replace(series.heading, name=name)
-    namesakes = defaultdict(list)
-    for series in values:
-        namesakes[fold(series.heading.name)].append(series)
-    for series in columns:
-        if kinds[series] not in ("", "mean"):
-            key = fold(series.heading.name)
-            near = namesakes[key] if key and key in namesakes else values
-            for partner in _partners(series, kinds, near, remarks):
-                partner.companions[kinds[series]] = series.column
+    _pair(kinds, values, remarks)
     values = _without_summaries(values, kinds, remarks)
     if others := [series.column.title for series in columns if kinds[series] == "other"]:
         remarks.notes.append(f"Statistics that are not used were left out: {', '.join(others)}.")
@@ -136,91 +130,107 @@ def _find_counts(columns: list[Series]) -> None:
                 series.heading = replace(series.heading, name=name, statistic="n")
 
 
-def _kind(series: Series, columns: list[Series], roles: Roles, hints: Hints) -> str:
-    """The statistic that a column holds, or "" if its header only looks like one."""
-    heading = series.heading
-    kind = "n" if heading.key in words.SAMPLE_SIZE else heading.statistic
-    if heading.key in words.SAMPLE_SIZE:
-        series.heading = replace(heading, name="")
-        return kind
-    if kind in ("", "mean"):
-        return kind
-    sample, others = series.column.sample, [other for other in columns if other is not series]
-    if not others or heading.whole in hints.variables or heading.whole == hints.value:
-        return ""
-    if kind in ("sd", "sem"):
-        if any("(" in as_text(cell) for cell in sample):
-            return "mean"
-        # Se and Sd may be a model's own names.
-        return "" if heading.whole in ("Se", "Sd") and not _has_mean(others) else kind
-    partnered = any(fold(other.heading.name) == fold(heading.name) for other in others)
-    if kind == "error":
-        if heading.name and not partnered:
+def _kinds(columns: list[Series], roles: Roles, hints: Hints) -> dict[Series, str]:
+    """The statistic that each column holds, or "" if its header only looks like one."""
+    names = Counter(fold(series.heading.name) for series in columns)
+    has_mean = any(series.heading.statistic == "mean" for series in columns)
+
+    @cache
+    def summarised() -> bool:
+        spreads = (s.heading.spread or "±" in as_text(s.column.sample[0]) for s in columns)
+        return roles.variable is not None or has_mean or any(spreads)
+
+    def kind_of(series: Series) -> str:
+        heading, kind = series.heading, series.heading.statistic
+        if heading.key in words.SAMPLE_SIZE:
+            series.heading = replace(heading, name="")
+            return "n"
+        if kind in ("", "mean"):
+            return kind
+        if len(columns) == 1 or heading.whole in hints.variables or heading.whole == hints.value:
             return ""
-        if hints.variables or hints.value:
-            return "other"
-        raise DataError(
-            f"Column {series.column.title} looks like an error bar, but of what kind is not clear. "
-            "Name it like 'M1 sd' or 'M1 sem', leave it out with ignore=, or list it in variables=."
-        )
-    if kind == "other":
-        return kind if (partnered if heading.name else _has_mean(others)) else ""
-    counts = all(is_number(cell) and re.fullmatch(r"\d+(\.0*)?", as_text(cell)) for cell in sample)
-    if heading.name:
-        return kind if partnered and counts else ""
-    summarised = (
-        roles.variable is not None
-        or _has_mean(others)
-        or any(o.heading.spread or "±" in as_text(o.column.sample[0]) for o in others)
-    )
-    return kind if summarised or (heading.whole == "n" and counts) else ""
+        sample = series.column.sample
+        if kind in ("sd", "sem"):
+            if any("(" in as_text(cell) for cell in sample):
+                return "mean"
+            # Se and Sd may be a model's own names.
+            return "" if heading.whole in ("Se", "Sd") and not has_mean else kind
+        if heading.name and names[fold(heading.name)] == 1:
+            return ""
+        if kind == "error" and not (hints.variables or hints.value):
+            raise DataError(
+                f"Column {series.column.title} looks like an error bar, but of what kind is not "
+                f"clear. Name it like 'M1 sd' or 'M1 sem', {_OTHERWISE}."
+            )
+        if kind != "n":
+            return "other" if heading.name or has_mean or kind == "error" else ""
+        counts = all(re.fullmatch(r"\d+(\.0*)?", as_text(cell)) for cell in sample)
+        if heading.name:
+            return kind if counts else ""
+        return kind if summarised() or (heading.whole == "n" and counts) else ""
+
+    return {series: kind_of(series) for series in columns}
 
 
-def _has_mean(columns: list[Series]) -> bool:
-    return any(series.heading.statistic == "mean" for series in columns)
-
-
-def _partners(
-    series: Series, kinds: dict[Series, str], values: list[Series], remarks: Remarks
-) -> list[Series]:
-    """The columns of values that an sd, SEM or n column belongs to."""
-    heading, kind = series.heading, kinds[series]
-    if kind == "other":
-        return []
-    alike = [s for s in values if s.cell[1:] == series.cell[1:] or not any(series.cell[1:])]
-    free = [s for s in alike if kind not in s.companions]
-    if heading.name:
-        key = fold(heading.name)
-        found = [s for s in free if s.heading.name == heading.name]
-        found = found or [s for s in free if fold(s.heading.name) == key]
-        if not found:
-            claimed = {fold(s.heading.name) for s in kinds if kinds[s] == kind}
-            keys = {s: fold(s.heading.name) for s in free if fold(s.heading.name) not in claimed}
-            found = [s for s, own in keys.items() if own.startswith(key) or key.startswith(own)]
-            if len(found) == 1:
-                titles = f"{series.column.title} was paired with {found[0].column.title}"
-                remarks.notes.append(f"Column {titles}, whose name is nearly the same.")
+def _pair(kinds: dict[Series, str], values: list[Series], remarks: Remarks) -> None:
+    """Give each column of values its sd, SEM and n."""
+    namesakes = defaultdict(list)
+    for series in values:
+        namesakes[fold(series.heading.name)].append(series)
+    bare = Counter(kind for series, kind in kinds.items() if not series.heading.name)
+    # The latest values of each condition and time, and under two empty names the latest of all.
+    latest: dict[tuple[str, ...], list[Series]] = {}
+    for series, kind in kinds.items():
+        if kind in ("", "mean"):
+            latest[series.cell[1:]] = latest["", ""] = [series]
+        elif kind != "other":
+            before = _free(latest.get(series.cell[1:], []), series, kind)
+            if series.heading.name:
+                near = namesakes.get(fold(series.heading.name), values)
+                partners = _named_partners(series, _free(near, series, kind), kinds, remarks)
+            elif bare[kind] > 1:
+                partners = before
+            elif kind == "n" or len(alike := _alike(values, series)) == 1:
+                partners = _free(values, series, kind)
             else:
-                found = []
-        found = [s for s in found if kinds[s] == "mean"] or found
-        if found:
-            return found
-    else:
-        alone = sum(k == kind and not s.heading.name for s, k in kinds.items()) == 1
-        if alone and (kind == "n" or len(alike) == 1):
-            return free
-        before = [s for s in alike if s.column.place < series.column.place][-1:]
-        # One sd after all of several variables could be the last one's, or everyone's.
-        if (
-            before
-            and before[0] in free
-            and not (alone and before[0] is alike[-1] and _several(alike))
-        ):
-            return before
-    raise DataError(
-        f"Column {series.column.title} looks like the {kind} of a variable, but of which is not "
-        f"clear. Name it like 'M1 {kind}', leave it out with ignore=, or list it in variables=."
-    )
+                # One sd after all of several variables could be the last one's, or everyone's.
+                partners = [] if before == alike[-1:] and _several(alike) else before
+            if not partners:
+                raise DataError(
+                    f"Column {series.column.title} looks like the {kind} of a variable, but of "
+                    f"which is not clear. Name it like 'M1 {kind}', {_OTHERWISE}."
+                )
+            for partner in partners:
+                partner.companions[kind] = series.column
+
+
+def _alike(values: list[Series], companion: Series) -> list[Series]:
+    """The values that are of a companion's condition and time, if it has either."""
+    where = companion.cell[1:]
+    return [series for series in values if series.cell[1:] == where or not any(where)]
+
+
+def _free(values: list[Series], companion: Series, kind: str) -> list[Series]:
+    return [series for series in _alike(values, companion) if kind not in series.companions]
+
+
+def _named_partners(
+    companion: Series, free: list[Series], kinds: dict[Series, str], remarks: Remarks
+) -> list[Series]:
+    """The values with a companion's name: exactly, else loosely, else the one that starts alike."""
+    name, key = companion.heading.name, fold(companion.heading.name)
+    found = [s for s in free if s.heading.name == name]
+    found = found or [s for s in free if fold(s.heading.name) == key]
+    if found:
+        return [s for s in found if kinds[s] == "mean"] or found
+    claimed = {fold(s.heading.name) for s in kinds if kinds[s] == kinds[companion]}
+    keys = {s: fold(s.heading.name) for s in free if fold(s.heading.name) not in claimed}
+    found = [s for s, own in keys.items() if own.startswith(key) or key.startswith(own)]
+    if len(found) != 1:
+        return []
+    titles = f"{companion.column.title} was paired with {found[0].column.title}"
+    remarks.notes.append(f"Column {titles}, whose name is nearly the same.")
+    return found
 
 
 def _several(values: list[Series]) -> bool:
@@ -233,15 +243,16 @@ def _without_summaries(
     """A mean beside its own replicates would count them twice."""
     raw = [series for series in values if kinds[series] != "mean"]
     cells = {series.cell for series in raw}
+    several = len({series.heading.name for series in values}) > 1
     kept = []
-    for series in values:
+    for at, series in enumerate(values):
         if kinds[series] == "mean":
-            before = [s.cell for s in values if s.column.place < series.column.place][-2:]
+            before = [s.cell for s in values[max(at - 2, 0) : at]]
             follows = not series.heading.name and len(before) == 2 and before[0] == before[1]
             if series.cell in cells or (follows and before[0] in cells):
                 remarks.notes.append(f"Left out {series.column.title}: the replicates are used.")
                 continue
-            if not series.heading.name and len({s.heading.name for s in values}) > 1:
+            if not series.heading.name and several:
                 series.heading = replace(series.heading, name=series.heading.whole)
         kept.append(series)
     return kept

@@ -14,8 +14,9 @@ VARIABLE = (
     *("cell type", "celltype", "phenotype", "population", "compartment", "gene", "protein"),
     *("cytokine", "metabolite", "readout", "quantity", "parameter", "state", "name", "type"),
 )
+PLAIN_VALUE = ("value", "values", "measurement")
 VALUE = (
-    *("value", "values", "measurement", "observation", "observed", "result", "count", "counts"),
+    *(*PLAIN_VALUE, "observation", "observed", "result", "count", "counts"),
     *("mean", "average", "y", "dv", "concentration", "conc", "level", "amount", "response"),
 )
 UNIT = ("unit", "units")
