@@ -266,4 +266,5 @@ class Batch:
         states = self.fitter.dynamics.solve(
             self.fitter.solver, coefficients, constants, starts, pieces.onsets, pieces.times
         )
-        return np.take(states.swapaxes(0, 1).reshape(len(points), -1), pieces.source, axis=1)
+        rows = states.swapaxes(0, 1).reshape(len(points), -1)
+        return np.asarray(rows.take(pieces.source, axis=1))
