@@ -260,3 +260,17 @@ def test_a_groups_likelihood_with_its_effect_integrated_out_is_the_analytic_one(
 def test_a_noise_level_that_absorbs_the_misfit_does_not_hide_it():
     fit = calibrate(FLAT.replace("x, 1", "x, sigma"), DATA.assign(x=VALUES + 5 * TIMES), 400)
     assert "wrong shape" in check(fit, seed=1).headline
+
+
+def test_a_groups_likelihood_allows_for_correlated_effects():
+    varying = "a varies by study; b varies by study; a_b_cor_study = -0.9"
+    fit = calibrate(LINE + varying, ess=400)
+    values = fit.sample(200)
+    found = group_log_likelihoods(fit, values, np.random.default_rng(0))
+    draws = pd.DataFrame(values, columns=fit.problem.space.names)
+    lines, exact = np.column_stack([np.ones(6), TIMES[:6]]), []
+    for a, b, *sds in draws[["a", "b", "a_sd_study", "b_sd_study"]].to_numpy():
+        scatter = lines @ (np.outer(sds, sds) * [[1, -0.9], [-0.9, 1]]) @ lines.T
+        normal = stats.multivariate_normal(lines @ [a, b], np.eye(6) + scatter)
+        exact.append(normal.logpdf(VALUES.reshape(3, 6)))
+    assert np.median(np.abs(found.T - exact)) < 0.25

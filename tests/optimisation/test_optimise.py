@@ -144,3 +144,27 @@ def test_the_gradient_is_the_analytic_one():
         log_likelihood(model, DATA, {"sigm": 1})
     with pytest.raises(ht.InputError, match="finite"):
         log_likelihood(model, DATA, {"k": np.nan})
+
+
+def test_correlated_effects_have_the_analytic_maximum_likelihood():
+    rng, times = np.random.default_rng(0), np.array([1.0, 2, 4, 5])
+    lines = np.column_stack([np.ones(4), times])
+    own = rng.multivariate_normal([0, 0], [[4, 1.4], [1.4, 1]], 14)
+    values = own @ lines.T + rng.normal(0, 0.5, (14, 4))
+    data = pd.DataFrame(
+        {"time": np.tile(times, 14), "mouse": np.repeat(list("abcdefghijklmn"), 4)}
+    ).assign(x=values.ravel())
+    model = ht.parse_model(
+        "x = a + b*t; a ~ normal(0, 5); b ~ normal(0, 5); observe x ~ normal(x, 0.5)\n"
+        "a varies by mouse; b varies by mouse; a_b_cor_mouse ~ uniform(-1, 1)"
+    )
+    # In a balanced design, each mouse's own line is normal about the typical one.
+    fitted = np.linalg.lstsq(lines, values.T)[0]
+    covariance = np.cov(fitted, ddof=0) - 0.25 * np.linalg.inv(lines.T @ lines)
+    sds = np.sqrt(covariance.diagonal())
+    expected = [*fitted.mean(axis=1), *sds, covariance[0, 1] / sds.prod()]
+    names = ["a", "b", "a_sd_mouse", "b_sd_mouse", "a_b_cor_mouse"]
+    best = ht.optimise(model, data, starts=4, seed=1, workers=1)
+    np.testing.assert_allclose([best.values[name] for name in names], expected, atol=0.02)
+    table = ht.identify(model, data, profiles=False, posterior=False, seed=1).table
+    assert table.loc[names, "structural"].all()

@@ -26,12 +26,13 @@ def group_log_likelihoods(fit: Fit, values: Floats, rng: np.random.Generator) ->
     count, extended = len(effects[0].groups), space.extended(values.T)
     # Each array below is (group, sample, effect).
     typical = np.stack([e.axis(extended[e.typical]) for e in effects], axis=-1)
-    spread = np.stack([extended[e.spread] for e in effects], axis=-1)
     drawn = np.stack([e.axis(values[:, e.columns].T) for e in effects], axis=-1)
     centre = drawn.mean(axis=1, keepdims=True)
     covariance = (drawn - centre).swapaxes(1, 2) @ (drawn - centre) / len(values)
     root = WIDENING * np.linalg.cholesky(covariance).swapaxes(1, 2)
     inverse, log_size = np.linalg.inv(root), np.linalg.slogdet(root)[1][:, None]
+    scatter = space.levels[effects[0].label].root(extended).transpose(2, 0, 1)
+    standardise, log_scatter = np.linalg.inv(scatter), np.linalg.slogdet(scatter)[1]
     order = np.argsort(groups, kind="stable")
     firsts = np.searchsorted(groups[order], np.arange(count))
 
@@ -40,8 +41,12 @@ def group_log_likelihoods(fit: Fit, values: Floats, rng: np.random.Generator) ->
         checkpoint()
         normals = rng.standard_normal((count, 1, len(effects)))
         wide = index < FROM_POPULATION * POINTS
-        point = typical + spread * normals if wide else centre + normals @ root
-        population = -0.5 * (((point - typical) / spread) ** 2).sum(2) - np.log(spread).sum(1)
+        if wide:
+            point = typical + np.einsum("sij,gj->gsi", scatter, normals[:, 0])
+        else:
+            point = centre + normals @ root
+        standard = np.einsum("sij,gsj->gsi", standardise, point - typical)
+        population = -0.5 * (standard**2).sum(axis=2) - log_scatter
         own = -0.5 * (((point - centre) @ inverse) ** 2).sum(axis=2) - log_size
         for effect, place in zip(effects, point.T, strict=True):
             trial[:, effect.columns] = np.exp(place) if effect.positive else place

@@ -21,6 +21,7 @@ MOST_GROUP_VALUES = 600
 OPEN_RANGE = 12 * np.log(10)  # an open end is followed for twelve decades
 STEP, GROUP_STEP = 1e-6, 1e-3
 LONGEST_STEP = 2.0
+MOST_CORRELATION = 0.999  # at 1 the effects have no density
 CELLS = 2**22  # slopes held at once
 
 
@@ -46,6 +47,10 @@ class Surface:
         for index, name in enumerate(space.names[: self.shared]):
             if name in problem.model.reach(*shapes) and np.isinf(supports[1, index]):
                 supports[1, index] = space.priors[index].quantile(1 - 1e-12)
+        linked = [at for level in space.levels.values() for at in level.correlations.values()]
+        self.correlations = [at for at in linked if at < self.shared]
+        limit = MOST_CORRELATION
+        supports[:, self.correlations] = supports[:, self.correlations].clip(-limit, limit)
         ends = self._along_axes(supports)
         self.stated = np.zeros((2, self.size), dtype=bool)
         self.stated[:, : self.shared] = np.isfinite(ends)
@@ -153,24 +158,41 @@ class Surface:
 
     def _features(self, points: Floats) -> Floats:
         """(feature, sample, row): the log-likelihood, the prediction, the width of the noise, and
-        for each effect the change in the prediction, in widths, for a deviation of one spread.
+        for each effect the change in the prediction, in widths, for one unit of its normal.
 
         A row belongs to one group of an effect, so one solve moves all of its groups at once.
         """
-        spreads = self._spreads(points)
-        moved = np.repeat(points[None], 1 + len(spreads), axis=0)
+        moved = np.repeat(points[None], 1 + len(self.space.effects), axis=0)
         steps = GROUP_STEP * self._group_units[:, None]
         for index, effect in enumerate(self.space.effects):
             moved[1 + index, :, effect.columns] += steps[index, :, None]
         found = self.problem.moments(self.to_values(moved.reshape(-1, self.size))).swapaxes(1, 2)
         found = found.reshape(3, len(moved), len(points), -1)
         own = found[:, 0]
-        slopes = (found[1, 1:] - own[1]) * (spreads / steps)[..., None]
+        slopes = (found[1, 1:] - own[1]) / steps[..., None]
+        for members, root in self._roots(points):
+            slopes[members] = np.einsum("isr,ijs->jsr", slopes[members], root)
         return np.concatenate([own, np.where(own[2] > 0, slopes / own[2], 0.0)])
 
     def _spreads(self, points: Floats) -> Floats:
         extended = self.space.extended(self.to_values(points).T)
         return extended[[effect.spread for effect in self.space.effects]]
+
+    def _roots(self, points: Floats) -> list[tuple[list[int], Floats]]:
+        """For each label, which effects are its own, and the root of their covariance."""
+        space = self.space
+        extended = space.extended(self.to_values(points).T)
+        return [
+            ([i for i, e in enumerate(space.effects) if e.label == label], level.root(extended))
+            for label, level in space.levels.items()
+        ]
+
+    def _normals(self, points: Floats) -> Floats:
+        """The standard normals that the groups' deviations stand for, (sample, group value)."""
+        normals = np.empty_like(points.T)
+        for level, (_, root) in zip(self.space.levels.values(), self._roots(points), strict=True):
+            normals[level.columns] = level.standardise(root, points.T[level.columns])
+        return normals[self.shared :].T
 
     def _group_information(self, loadings: Floats) -> Floats:
         """I + AᵀA, where A holds each row's loading on the standardised value of its groups."""
@@ -187,8 +209,7 @@ class Surface:
         with np.errstate(all="ignore"):
             features = self._features(points)
             cost = np.linalg.slogdet(self._group_information(features[3:]))[1] / 2
-            for effect, spread in zip(self.space.effects, self._spreads(points), strict=True):
-                cost += (points[:, effect.columns] ** 2).sum(axis=1) / (2 * spread**2)
+            cost += (self._normals(points) ** 2).sum(axis=1) / 2
         return np.asarray(cost - features[0].sum(axis=1))
 
     def _linearised(self, points: Floats) -> tuple[Floats, Floats]:
@@ -234,17 +255,21 @@ class Surface:
                 weight = covariance[:, columns - self.shared, other - self.shared] * loading
                 pull += weight[:, None] * slopes[3 + index]
         gradient = scattered(pull).sum(axis=2)
+        normals = self._normals(moved.reshape(-1, self.size)).reshape(*moved.shape[:2], -1)
+        compact = (normals[:, 1:] - normals[:, :1]) / steps[..., None]
+        full = np.zeros((count, self.size, normals.shape[2]))
+        full[:, : self.shared] = compact[:, : self.shared]
+        for index, effect in enumerate(effects):
+            for cells in self.space.levels[effect.label].columns - self.shared:
+                own = np.arange(self.size)[effect.columns]
+                full[:, own, cells] = compact[:, self.shared + index, cells]
+        gradient += (full @ normals[:, 0, :, None])[..., 0]
+        curvature += full @ full.swapaxes(1, 2)
         for effect, spread in zip(effects, spreads[..., None], strict=True):
-            own, z = np.arange(self.size)[effect.columns], points[:, effect.columns] / spread
-            gradient[:, own] += z / spread
-            curvature[:, own, own] += 1 / spread**2
             if (at := effect.spread) < self.shared:
+                own = np.arange(self.size)[effect.columns] - self.shared
                 rate = 1.0 if self.logged[at] else self.unit[at] / spread
-                known = 1 - covariance[:, own - self.shared, own - self.shared]
-                gradient[:, at] -= (rate * z**2).sum(axis=1)
-                curvature[:, at, at] += (rate**2 * (z**2 + known**2)).sum(axis=1)
-                curvature[:, at, own] -= rate * z / spread
-                curvature[:, own, at] -= rate * z / spread
+                curvature[:, at, at] += ((rate * (1 - covariance[:, own, own])) ** 2).sum(axis=1)
         return gradient, curvature
 
 

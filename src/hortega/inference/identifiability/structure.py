@@ -101,6 +101,7 @@ def find_structure(surface: Surface, best: Floats, rng: np.random.Generator) -> 
     points[:, :shared] = inside + reach * rng.uniform(-1, 1, inside.shape)
 
     spreads = np.isin(np.arange(shared), [effect.spread for effect in surface.space.effects])
+    spreads[surface.correlations] = True
     felt, found = spreads.copy(), []
     for point in points:
         if (slopes := _sensitivities(surface, point)) is None:
@@ -187,7 +188,7 @@ def _sensitivities(surface: Surface, point: Floats) -> tuple[Floats, Floats] | N
         return None
     # Two step sizes disagree by about the error of either, and their blend is better than both.
     errors = 10 * np.linalg.norm(near - far, axis=0) + 1e3 * RTOL * np.sqrt(len(near))
-    return np.linalg.qr((4 * near - far) / (3 * errors), mode="r"), errors
+    return np.asarray(np.linalg.qr((4 * near - far) / (3 * errors), mode="r")), errors
 
 
 def _null_space(matrix: Floats, error: float) -> Floats:
@@ -238,7 +239,8 @@ def _simplest(basis: Floats) -> Floats:
     choices = [_echelon(basis, np.roll(order, -shift)) for shift in order]
 
     def clutter(rows: Floats) -> tuple[int, int]:
-        return np.count_nonzero(rows), np.minimum((rows < 0).sum(1), (rows > 0).sum(1)).sum()
+        minus = np.minimum((rows < 0).sum(1), (rows > 0).sum(1)).sum()
+        return int(np.count_nonzero(rows)), int(minus)
 
     return min(choices, key=clutter)
 
@@ -249,7 +251,7 @@ def _echelon(basis: Floats, order: Integers) -> Floats:
     for column in order:
         if done == len(rows):
             break
-        pivot = done + np.abs(rows[done:, column]).argmax()
+        pivot = done + int(np.abs(rows[done:, column]).argmax())
         if abs(rows[pivot, column]) > 10 * NEGLIGIBLE:
             rows[[done, pivot]] = rows[[pivot, done]]
             row = rows[done] / rows[done, column]

@@ -116,7 +116,7 @@ def identify(
     if isinstance(model, Fit):
         fit, problem = model, model.problem
     else:
-        problem = Problem(model, data)
+        problem = Problem(model, data, correlate=True)
     if fit is not None and not (isinstance(fit, Fit) and _same(fit.problem, problem)):
         raise InputError("fit must be a fit of this model to these data.")
     surface, notes = surface_of(problem), list(problem.notes if fit is None else ())
@@ -141,7 +141,8 @@ def identify(
     rows = [_judge(surface, structure, c, branches.get(c, []), rivals) for c in columns.tolist()]
     table = pd.DataFrame(rows, index=pd.Index([names[c] for c in columns], name="parameter"))
     if saturated:
-        table.loc[table["structural"], ["identifiable", "reason"]] = [False, SATURATED]
+        reasons = table["reason"].mask(table["structural"], SATURATED)
+        table = table.assign(identifiable=False, reason=reasons)
     combined = _combined(surface, structure, branches)
     notes = list(warn(*notes))
     if fit is None and posterior:
