@@ -94,6 +94,7 @@ def _best_degree(times: Floats, values: Floats) -> int:
 
     def score(degree: int) -> float:
         errors = values - fit_polynomial(times, values, degree)(times)
-        return max(errors @ errors, 1e-20 * values @ values) / (len(times) - degree - 1) ** 2
+        squares = float(max(errors @ errors, 1e-20 * values @ values))
+        return squares / (len(times) - degree - 1) ** 2
 
     return min(range(1, min(4, len(times) - 2) + 1), key=score, default=1)

@@ -76,7 +76,8 @@ class Transitions:
         rng: np.random.Generator,
     ) -> dict[str, dict[str, Floats]]:
         """For each variable its paths, as "prediction", with the arguments of its noise if any."""
-        model, wanted = self.model, {}
+        model = self.model
+        wanted: dict[tuple[str, str], Expr] = {}
         for variable in variables:
             require_known(variable, self.variables, "variable")
             noise = model.observations.get(variable)
@@ -103,11 +104,11 @@ class Transitions:
         if errors is None:
             raise InputError(f"The error band of {variable} needs measurements of it.")
         latest = np.searchsorted(errors.index, times + 1e-9, side="right") - 1
-        return errors.to_numpy()[np.maximum(latest, 0)]
+        return np.asarray(errors.to_numpy()[np.maximum(latest, 0)], dtype=np.float64)
 
     def at_rows(
         self, data: Observations, rng: np.random.Generator, count: int = PATHS
-    ) -> list[tuple[str, np.ndarray, Arguments]]:
+    ) -> Sequence[tuple[str, np.ndarray, Arguments]]:
         """For each variable and condition: its rows of the table, and (path, row) arguments."""
         table, found = data.table.reset_index(drop=True), []
         for variable in data.variables:
@@ -224,5 +225,5 @@ class Transitions:
 
 def _log_mean(logs: Floats) -> Floats:
     """The log of the mean over paths of exp(logs). A failed path explains nothing."""
-    total: Floats = np.logaddexp.reduce(np.where(np.isnan(logs), -np.inf, logs), axis=0)
-    return total - np.log(len(logs))
+    total = np.logaddexp.reduce(np.where(np.isnan(logs), -np.inf, logs), axis=0)
+    return np.asarray(total - np.log(len(logs)))

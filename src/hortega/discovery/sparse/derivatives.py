@@ -7,6 +7,7 @@ stands by and their slopes. None depends on the units of time or of the variable
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,7 +17,7 @@ from hortega.core.arrays import Floats
 from hortega.core.errors import DataError
 
 if TYPE_CHECKING:
-    from scipy.sparse import sparray
+    from scipy.sparse import csr_array
 
 LEAST_POINTS = 3
 SMOOTHING_STEP = 4.0
@@ -58,15 +59,14 @@ def spline(times: Floats, values: Floats) -> tuple[Floats, Floats]:
 
     span = times[-1] - times[0]
     scaled = (times - times[0]) / span
-    differences = _differences(scaled, 3)
+    differences, noise, signal = _spline_system(scaled.tobytes())
     contrasts = differences @ (values - values.mean())
-    noise, signal = _bands(differences @ differences.T, 3), _bands(_spline_overlaps(scaled), 3)
     balance = signal[-1] / noise[-1]
     # From interpolation to the most smoothing that double precision can resolve.
     weights = np.arange(
         np.log(1e-6 * balance.min()), np.log(1e12 * np.median(balance)), np.log(SMOOTHING_STEP)
     )
-    best, smooth = np.inf, values
+    best, removed = np.inf, np.zeros(len(contrasts))
     for weight in np.exp(weights) if contrasts.any() else ():
         try:
             factor = cholesky_banded(noise + signal / weight, check_finite=False)
@@ -75,7 +75,8 @@ def spline(times: Floats, values: Floats) -> tuple[Floats, Floats]:
         solved = cho_solve_banded((factor, False), contrasts, check_finite=False)
         deviance = len(contrasts) * np.log(contrasts @ solved) + 2 * np.log(factor[-1]).sum()
         if deviance < best:
-            best, smooth = deviance, values - differences.T @ solved
+            best, removed = deviance, solved
+    smooth = values - differences.T @ removed
     # Natural end conditions would bend the slopes at both ends of a clean series.
     curve = make_interp_spline(scaled, smooth, k=5 if len(times) > 6 else 3)
     return smooth, curve(scaled, nu=1) / span
@@ -113,17 +114,26 @@ METHODS: dict[str, Callable[..., tuple[Floats, Floats]]] = {
 }
 
 
-def _differences(times: Floats, order: int) -> sparray:
+@lru_cache(maxsize=2)
+def _spline_system(packed: bytes) -> tuple[csr_array, Floats, Floats]:
+    """What depends on the times alone, which variables and runs often share."""
+    times = np.frombuffer(packed).copy()
+    differences = _differences(times, 3)
+    return differences, _bands(differences @ differences.T, 3), _bands(_spline_overlaps(times), 3)
+
+
+def _differences(times: Floats, order: int) -> csr_array:
     """The matrix that takes values to the changes in their divided differences of lower order."""
     from scipy.sparse import diags_array, eye_array
 
     matrix = eye_array(len(times), format="csr")
     for level in range(1, order):
-        matrix = diags_array(1 / (times[level:] - times[:-level])) @ (matrix[1:] - matrix[:-1])
+        widths = diags_array(1 / (times[level:] - times[:-level]))
+        matrix = (widths @ (matrix[1:] - matrix[:-1])).tocsr()
     return matrix[1:] - matrix[:-1]
 
 
-def _spline_overlaps(times: Floats) -> sparray:
+def _spline_overlaps(times: Floats) -> csr_array:
     """The integrals of the products of the quadratic B-splines on these knots."""
     from scipy.interpolate import BSpline
     from scipy.sparse import diags_array
@@ -133,10 +143,10 @@ def _spline_overlaps(times: Floats) -> sparray:
     points = (times[:-1, None] + half * (1 + nodes)).ravel()
     basis = BSpline.design_matrix(points, np.pad(times, 2, mode="edge"), 2, extrapolate=True)
     basis = basis[:, 2:-2]
-    return basis.T @ diags_array((half * weights).ravel()) @ basis
+    return (basis.T @ diags_array((half * weights).ravel()) @ basis).tocsr()
 
 
-def _bands(matrix: sparray, width: int) -> Floats:
+def _bands(matrix: csr_array, width: int) -> Floats:
     """A symmetric matrix in LAPACK's upper band storage."""
     bands = np.zeros((width + 1, matrix.shape[0]))
     for offset in range(width + 1):

@@ -168,11 +168,12 @@ def sindy(
         runs=runs,
         omit_times=omit_times,
     )
-    coefficients = found.coefficients
-    if _needs_solving(found):
-        solutions = found.solutions.started(coefficients, refine=True)
-        coefficients = solutions.best_of(coefficients, found.regression.rivals(coefficients))
-    return concluded(found, coefficients)
+    chosen = found.coefficients
+    if not _needs_solving(found):
+        return concluded(found, chosen)
+    solutions = found.solutions.started(chosen, refine=True)
+    best = solutions.best_of(chosen, found.regression.rivals(chosen))
+    return concluded(found, best, solutions if best is chosen else None)
 
 
 def regress(data: Any, times: Any, names: Sequence[str] | None, **options: Any) -> Equations:
@@ -181,7 +182,7 @@ def regress(data: Any, times: Any, names: Sequence[str] | None, **options: Any) 
     runs, polynomial_degree = options["runs"], options["polynomial_degree"]
     stepping = discrete and times is None and isinstance(data, np.ndarray | list | tuple)
     observations = as_observations(data, 1 if stepping else times, names)
-    settings = options | {
+    settings: dict[str, Any] = options | {
         "threshold": checked_threshold(options["threshold"]),
         "derivative": _checked_derivative(options["derivative"], polynomial_degree, discrete),
         "functions": as_names(options["functions"]),
@@ -249,11 +250,13 @@ def regress(data: Any, times: Any, names: Sequence[str] | None, **options: Any) 
     )
 
 
-def concluded(found: Equations, coefficients: Floats) -> Equations:
+def concluded(
+    found: Equations, coefficients: Floats, started: Solutions | None = None
+) -> Equations:
     """The regression with these coefficients, the starts that suit them, and its warnings."""
     found = replace(found, coefficients=coefficients)
     solving, variables = _needs_solving(found), np.array(found.library.variables)
-    solutions = found.solutions.started(coefficients, refine=solving)
+    solutions = started or found.solutions.started(coefficients, refine=solving)
     doubts = list(solutions.doubts)
     if not found.discrete and (poor := _unexplained(found) > POOR_FIT).any():
         doubts.append(

@@ -127,7 +127,7 @@ class Regression:
         system[:, terms:] = factors
         system[:, terms:, :terms] *= offered[:, None, :]
         system[:, range(terms), range(terms)] = np.where(offered, RIDGE, 1.0)
-        triangle = np.linalg.qr(system, mode="r")
+        triangle = np.asarray(np.linalg.qr(system, mode="r"))
         inverse = np.linalg.inv(triangle[:, :terms, :terms]) * offered[:, :, None]
         fits = _Fits(
             inverse=np.repeat(inverse, equations, axis=0),

@@ -32,8 +32,7 @@ class Series:
     @property
     def complete(self) -> Booleans:
         """At which times every variable has a value."""
-        complete: Booleans = ~np.isnan(self.values).any(axis=1)
-        return complete
+        return np.asarray(~np.isnan(self.values).any(axis=1))
 
     @property
     def first(self) -> tuple[float, Floats]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -62,7 +63,7 @@ class Solutions:
         runs, squares = _sample(self.runs), np.zeros(candidates.shape[:2])
         for run in runs:
             time, start = run.first
-            if time == self.time and len(self._runs_of(run.condition)) == 1:
+            if time == self.time and len(self._by_condition[run.condition]) == 1:
                 start = self.starts[run.condition]
             squares += (self._errors(candidates, time, start[None], [run]) ** 2).sum(axis=1)
         return np.where(np.isnan(squares), np.inf, squares / _variation(runs))
@@ -90,10 +91,10 @@ class Solutions:
         """
         starts, doubts = dict(self.starts), []
         for condition, first in self.starts.items():
-            runs = self._runs_of(condition)
+            runs = self._by_condition[condition]
             begins = np.array([run.first[0] for run in runs])
             if begins.min() > self.time:
-                _, starts[condition], misfit = self._fit_start(coefficients, first, runs, np.inf)
+                starts[condition], misfit = self._fit_start(coefficients, first, runs, np.inf)
                 if not misfit < ASTRAY:
                     doubts.append(
                         f"Condition '{condition}' was first measured at time {begins.min():g}, and "
@@ -101,14 +102,13 @@ class Solutions:
                         "Give it one before simulating it."
                     )
             elif refine and len(runs) == 1 and np.any(self.noise):
-                before, start, after = self._fit_start(
-                    coefficients, first, runs, REACH * self.noise
-                )
-                if not before < CLOSE and after < ASTRAY and not after > GAIN * before:
-                    starts[condition] = start
+                if not (before := self._misfit(coefficients, first, runs).mean()) < CLOSE:
+                    start, after = self._fit_start(coefficients, first, runs, REACH * self.noise)
+                    if after < ASTRAY and not after > GAIN * before:
+                        starts[condition] = start
             elif refine and 2 * (early := np.sum(begins == self.time)) < len(runs):
-                errors = self._errors(coefficients[None], self.time, first[None], _sample(runs))
-                if not ((errors[0] ** 2).sum(axis=0) / _variation(_sample(runs))).max() < ASTRAY:
+                misfit = self._misfit(coefficients, first, runs).max()
+                if not misfit < ASTRAY:
                     whose = "" if condition is None else f" of '{condition}'"
                     doubts.append(
                         f"The start{whose} comes from the {early} of {len(runs)} runs measured at "
@@ -117,20 +117,29 @@ class Solutions:
                     )
         return replace(self, starts=starts, doubts=doubts)
 
-    def _runs_of(self, condition: str | None) -> list[Series]:
-        return [run for run in self.runs if run.condition == condition]
+    @cached_property
+    def _by_condition(self) -> dict[str | None, list[Series]]:
+        found: dict[str | None, list[Series]] = {}
+        for run in self.runs:
+            found.setdefault(run.condition, []).append(run)
+        return found
+
+    def _misfit(self, coefficients: Floats, start: Floats, runs: Sequence[Series]) -> Floats:
+        """Each variable's, of the one solution from `start` against all of these runs."""
+        errors = self._errors(coefficients[None], self.time, start[None], runs := _sample(runs))
+        return np.asarray((errors[0] ** 2).sum(axis=0) / _variation(runs))
 
     def _fit_start(
         self, coefficients: Floats, first: Floats, runs: Sequence[Series], reach: Floats | float
-    ) -> tuple[float, Floats, float]:
-        """The misfit from `first`, the best start within `reach` of it, and that one's misfit."""
+    ) -> tuple[Floats, float]:
+        """The best start within `reach` of `first`, and its misfit."""
         runs = _sample(runs)
         values = np.concatenate([run.values for run in runs])
         sizes = np.nanmax(np.abs(values), axis=0)
         sizes[sizes == 0] = 1
         weights = (len(first) * _variation(runs)) ** -0.5
 
-        def residuals(points: Floats, _: Integers | None = None) -> Floats:
+        def residuals(points: Floats, _: Integers) -> Floats:
             errors = self._errors(coefficients[None], self.time, points * sizes, runs)
             return (errors * weights).reshape(len(points), -1)
 
@@ -140,8 +149,8 @@ class Solutions:
         found = least_squares(
             residuals, guesses.clip(lower, upper), lower=lower, upper=upper, rounds=40
         )
-        before, best = (residuals(guesses[:1]) ** 2).sum(), found.costs.argmin()
-        return float(before), found.points[best] * sizes, float(2 * found.costs[best])
+        best = found.costs.argmin()
+        return found.points[best] * sizes, float(2 * found.costs[best])
 
     def _errors(
         self, candidates: Floats, time: float, starts: Floats, runs: Sequence[Series]

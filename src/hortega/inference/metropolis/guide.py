@@ -101,7 +101,7 @@ def fit_guide(points: Floats, densities: Floats, path: Floats) -> Guide | None:
     drops = densities[near].max() - densities[near]
     # Accuracy matters where the chain goes. Far below that, only the sign of a decision does.
     weights = np.exp(-drops / (len(centre) / 3 + 1)) + 0.01 / (1 + drops)
-    rows = {(): weights}
+    rows: dict[tuple[int, ...], Floats] = {(): weights}
     for monomial in monomials[1:]:
         rows[monomial] = rows[monomial[:-1]] * coordinates[monomial[-1]]
     design = np.array(list(rows.values()))

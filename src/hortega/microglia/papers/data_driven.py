@@ -68,7 +68,7 @@ class DataDriven:
 
     @property
     def _kept(self) -> np.ndarray:
-        return np.asarray(self.repeated.by_subset) != 0
+        return np.asarray(self.repeated.by_subset).astype(bool)
 
 
 def compute(seed: int, workers: Workers) -> DataDriven:
@@ -131,11 +131,11 @@ def _regression(found: DataDriven) -> Iterator[Claim]:
         zip(COEFFICIENTS, coefficients[:, :3].ravel(), strict=True), start=1
     ):
         yield near(f"SINDy coefficient theta_{number}", published, computed, abs(published) / 1000)
-    yield near("Nonlinear terms that SINDy keeps", 0, np.count_nonzero(coefficients[:, 3:]), 0)
+    yield near("Nonlinear terms that SINDy keeps", 0, int(np.count_nonzero(coefficients[:, 3:])), 0)
     yield near(
         "Only linear terms are needed (nonlinear terms kept with the counts in hundreds)",
         0,
-        np.count_nonzero(found.rescaled.coefficients[:, 3:]),
+        int(np.count_nonzero(found.rescaled.coefficients[:, 3:])),
         0,
         "The threshold acts on raw coefficients. With counts in the hundreds it drops quadratic "
         "terms for their scale alone, so their absence says little of interactions between cells.",
@@ -144,7 +144,7 @@ def _regression(found: DataDriven) -> Iterator[Claim]:
         yield near(
             f"{family.capitalize()} terms are eliminated (coefficients kept, trying each alone)",
             0,
-            np.count_nonzero(found.further.loc[family]),
+            int(np.count_nonzero(found.further.loc[family])),
             0,
             "A sine or cosine is at most 1, so its coefficient is about as large as the slopes, "
             "far above 0.01. The paper does not give the library that it tried, and six points "
