@@ -67,7 +67,7 @@ CASES = {"plain": plain, "censored": censored, "hierarchical": hierarchical}
 def ranks(case, replicates, seed=0):
     """The rank, from 0 to DRAWS, of each true quantity, and how many fits converged."""
     rows, converged = [], 0
-    for replicate in range(replicates):
+    for replicate in replicates:
         rng = np.random.default_rng([seed, replicate])
         lines, truth, table = case(rng)
         model, data = ht.parse_model(DECAY + lines), pd.DataFrame({"variable": "x", **table})
@@ -115,7 +115,7 @@ def judge(table, simulations=20_000):
 def main(replicates=500, *names):
     verdicts = {}
     for name in names or CASES:
-        table, converged = ranks(CASES[name], int(replicates))
+        table, converged = ranks(CASES[name], range(int(replicates)))
         verdicts[name] = judge(table)
         print(f"{name}: {converged} of {replicates} fits converged", flush=True)
         print(verdicts[name].round(4).to_string(), flush=True)

@@ -162,7 +162,7 @@ def test_the_default_noise_holds_the_raw_microglia_values_of_an_unseen_study(fit
     ("case", "replicates"), [("plain", 50), ("censored", 50), ("hierarchical", 14)]
 )
 def test_ranks_of_the_truth_are_uniform(case, replicates):
-    ranks, converged = calibration_ranks.ranks(calibration_ranks.CASES[case], replicates)
+    ranks, converged = calibration_ranks.ranks(calibration_ranks.CASES[case], range(replicates))
     assert converged == replicates
     assert calibration_ranks.judge(ranks)[["p_uniform", "p_coverage"]].min(axis=None) > 1e-4
 
