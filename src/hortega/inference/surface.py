@@ -106,9 +106,8 @@ class Surface:
         groups = [
             e.axis(values[:, e.columns]) - e.axis(extended[e.typical].T) for e in self.space.effects
         ]
-        return np.clip(
-            np.hstack([self._along_axes(values[:, : self.shared]), *groups]), *self.bounds
-        )
+        points = np.hstack([self._along_axes(values[:, : self.shared]), *groups])
+        return np.asarray(np.clip(points, *self.bounds))
 
     def cost(self, points: Floats, which: Integers | None = None) -> Floats:
         """The cost of each point: not finite where the model cannot be solved."""
@@ -150,7 +149,7 @@ class Surface:
     def _along_axes(self, values: Floats) -> Floats:
         with np.errstate(all="ignore"):
             straight = (values - self.centre) / self.unit
-            return np.where(self.logged, np.log(values / self.centre), straight)
+            return np.asarray(np.where(self.logged, np.log(values / self.centre), straight))
 
     def _parts(self, points: Floats) -> list[Floats]:
         cells = len(points) * self.size * self.problem.rows.count
