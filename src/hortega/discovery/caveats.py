@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hortega.core.names import listed
 from hortega.discovery.exploration import WINDOW, Pool, noise_levels
 from hortega.discovery.fitting import Candidate, Fitter
 from hortega.discovery.record import flatness
@@ -47,9 +48,9 @@ def _inseparable_terms(fitter: Fitter, best: Candidate) -> Iterator[str]:
         shares = np.abs(axes[-1]) * whitened.std(axis=0)
         names = [record.variables[index] for index in changing[shares > 0.05 * shares.max()]]
         if len(names) > 1:
-            listed = f"{', '.join(names[:-1])} and {names[-1]}"
+            members = listed(names)
             yield (
-                f"The terms 1, {listed} cannot be told apart in these data, because a weighted sum "
-                f"of {listed} stays constant: any one can be written in the others. The simplest "
+                f"The terms 1, {members} cannot be told apart in these data, because a weighted sum "
+                f"of {members} stays constant: any one can be written in the others. The simplest "
                 "form is shown. A run with another total would settle it."
             )

@@ -12,6 +12,7 @@ import pandas as pd
 
 from hortega.core.arrays import as_count, choose_seed
 from hortega.core.errors import require_known
+from hortega.core.names import listed
 from hortega.core.results import Result
 from hortega.core.storage import PathLike
 from hortega.core.workers import Workers, count_workers
@@ -155,7 +156,7 @@ def publish(
     sections = [*Sections(record).results(), *extra, methods(record), files]
     sections.append(provenance.rerun(record, analysis.settings, command))
     page = Page(
-        title or f"Time course of {findings.listed(data.variables, most=4)}",
+        title or f"Time course of {listed(data.variables, most=4)}",
         [section for section in sections if section.parts],
         subtitle=f"An analysis of {Path(data.name).name} by Hortega",
     )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hortega.core.names import listed
 from hortega.data.observations import Observations
 from hortega.discovery.findings import Discovery
 from hortega.prediction.forecasting import Forecast
@@ -116,14 +117,6 @@ def under(condition: str | None, data: Observations) -> str:
     return f" under '{condition}'" if len(data.conditions) > 1 else ""
 
 
-def listed(names: Iterable[str], most: int = 8) -> str:
-    """Names as "a, b and c"."""
-    words = list(names)
-    if len(words) > most:
-        words[most - 1 :] = [f"{len(words) - most + 1} others"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
 def _course(data: Observations, key: Any, rows: pd.DataFrame) -> str:
     by_time = rows.groupby("time")["value"]
     means, counts = by_time.mean(), by_time.size()
@@ -229,7 +222,7 @@ def _plan(record: Record) -> Iterator[str]:
         f"{moment(best['time'], data)}{under(condition, data)}."
     )
     plan = zip(design.plan["animals"], design.plan["time"], strict=True)
-    steps = listed([f"{count} at {moment(time, data)}" for count, time in plan], most=12)
+    steps = listed([f"{count} at {moment(time, data)}" for count, time in plan])
     gain = design.information / design.evenly - 1 if design.evenly > 0 else 0.0
     worth = f"{gain:.0%} more than" if gain >= 0.01 else "about as much as"
     yield (

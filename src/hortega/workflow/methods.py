@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hortega import __version__
+from hortega.core.names import listed
 from hortega.discovery.findings import Discovery
 from hortega.discovery.networks.network import Network
 from hortega.inference.fit import Fit
 from hortega.report.parts import Items, Section
-from hortega.workflow.findings import listed
 from hortega.workflow.steps import Outcome, Record
 
 REFERENCES = {

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from hortega.core.names import listed
 from hortega.discovery.findings import Discovery
 from hortega.discovery.networks.network import Network
 from hortega.inference.fit import Fit
@@ -207,7 +208,7 @@ class Sections:
         table = shared[["median", "lower", "upper"]].assign(prior=priors)
         parts: list[Part] = [Table(table, caption="Posterior medians and 95% intervals.")]
         if outcome.name in self.record.inputs.models:
-            medians = findings.listed(f"{k} {number_text(x)}" for k, x in shared["median"].items())
+            medians = listed(f"{k} {number_text(x)}" for k, x in shared["median"].items())
             caption = "Priors and posteriors. Where the two agree, the data add little."
             alt = f"Prior and posterior densities. The posterior medians are {medians}."
             parts += self._picture(fit.plot, "posterior", caption, alt, outcome)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from hortega.core.arrays import Floats, Integers, choose_seed
 from hortega.core.errors import InputError, warn
+from hortega.core.names import listed
 from hortega.core.results import Result
 from hortega.core.workers import Workers
 from hortega.inference.fit import Fit
@@ -259,8 +260,8 @@ def _judge(
         own = [c.text(names) for c in structure.combinations if column in c.weights]
         others = [names[c] for c in np.flatnonzero(structure.tangled) if c != column]
         if own:
-            return row | {"reason": f"Only {_listed(own)} can be fixed, not {names[column]} alone."}
-        return row | {"reason": f"Changes in {_listed(others)} can undo any change in it."}
+            return row | {"reason": f"Only {listed(own)} can be fixed, not {names[column]} alone."}
+        return row | {"reason": f"Changes in {listed(others)} can undo any change in it."}
     row["structural"] = True
     if not branches:
         reason = "No other parameter can undo its effect. How precisely it is fixed was not judged."
@@ -289,7 +290,7 @@ def _open_side(surface: Surface, branch: Branch) -> str:
     way = "up" if branch.direction > 0 else "down"
     last = _natural(surface, branch.column, branch.points[-1][branch.column])[0]
     if branch.held_by:
-        holders = _listed([surface.space.names[column] for column in branch.held_by])
+        holders = listed([surface.space.names[column] for column in branch.held_by])
         return f"only the bounds of {holders} stop it from going {way}"
     if branch.end == "bound":
         return f"it fits {way} to its bound of {last:.4g}"
@@ -321,7 +322,7 @@ def _summary(
     fixed = list(table.index[table["identifiable"]])
     verb = "can fix" if profiled else "could, if precise enough, fix"
     parts = [f"The data {verb} {len(fixed)} of {len(table)} parameters"]
-    parts[0] += f": {_listed(fixed)}." if fixed else "."
+    parts[0] += f": {listed(fixed)}." if fixed else "."
     if structure.freedom:
         tangled = [names[column] for column in np.flatnonzero(structure.tangled)]
         known = [combination.text(names) for combination in structure.combinations]
@@ -329,7 +330,7 @@ def _summary(
             plural = "s" * (unnamed > 1)
             known.append(f"{unnamed} {'further ' * bool(known)}combination{plural}")
         parts.append(
-            f"Of {_listed(tangled)}, only {_listed(known)} can be fixed. Give {structure.freedom} "
+            f"Of {listed(tangled)}, only {listed(known)} can be fixed. Give {structure.freedom} "
             "of them a value from elsewhere, or the priors will decide."
         )
     twofold = table["reason"].str.startswith(SEPARATE)
@@ -340,7 +341,7 @@ def _summary(
         "These data are too few or too noisy to pin down {}.": list(table.index[loose]),
         "Separate values of {} fit about equally well.": list(table.index[twofold]),
     }
-    parts += [text.format(_listed(members)) for text, members in groups.items() if members]
+    parts += [text.format(listed(members)) for text, members in groups.items() if members]
     return " ".join(parts)
 
 
@@ -359,7 +360,3 @@ def _tabulate(
         )
         rows += zip([name] * len(x), x, [*below.rises[:0:-1], *above.rises], strict=True)
     return pd.DataFrame(rows, columns=["parameter", "value", "drop"])
-
-
-def _listed(words: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
