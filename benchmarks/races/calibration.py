@@ -2,7 +2,9 @@
 
 Our time is the whole call: search, warm-up and diagnostics. The peers are spared all of that.
 They start from our posterior draws, NUTS takes its dense mass matrix from them, and only their
-sampling is timed. Their time is scaled to our least bulk ESS, measured in the same way.
+sampling is timed. Their runs are short, and the least of many noisy estimates would be unfair, so
+they are credited with their median bulk ESS, against our least. emcee does not mix on the mice:
+its ESS there is little more than its independent starts.
 """
 
 import os
@@ -195,7 +197,7 @@ def _row(work, peer, posterior, chains, seconds):
     ours, found = posterior.points(8000), diagnose(chains)
     gap = np.abs(chains.mean(axis=(0, 1)) - ours.mean(axis=0)) / ours.std(axis=0)
     assert (gap < 0.05 + 6 / np.sqrt(found.ess)).all(), "the peer sampled another posterior"
-    ess, rate = posterior.fit.diagnosis.ess.min(), found.ess.min() / seconds
+    ess, rate = posterior.fit.diagnosis.ess.min(), np.median(found.ess) / seconds
     note = (
         f"{ess / posterior.seconds:,.0f} and {rate:,.0f} ESS/s; its R-hat {found.r_hat.max():.2f}"
     )
@@ -204,9 +206,9 @@ def _row(work, peer, posterior, chains, seconds):
 
 def races() -> Iterator[Row]:
     for work, build, steps, draws in (
-        ("Microglia posterior", microglia, 1500, 0),
-        ("Lynx-hare posterior", lynx_hare, 1500, 500),
-        ("66 mice, two random effects", mice, 600, 200),
+        ("Microglia posterior", microglia, 1200, 0),
+        ("Lynx-hare posterior", lynx_hare, 1200, 300),
+        ("66 mice, two random effects", mice, 200, 80),
     ):
         posterior = build()
         yield _row(work, "emcee on heyoka", posterior, *emcee_chains(posterior, steps))
