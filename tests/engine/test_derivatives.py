@@ -18,7 +18,7 @@ def test_decay_has_its_analytic_derivatives(model_of):
 def test_a_hill_term_at_zero_is_zero_and_so_is_its_slope_in_n(model_of):
     model = model_of("y' = h; h = x^n/(1 + x^n); x' = -x; x(0) = 0; y(0) = 0; n = 2.5")
     assert (ht.simulate(model, [0, 1])["h"] == 0).all()
-    assert (ht.derivatives(model, [0, 1], "n", outputs=["h", "y"]).to_array() == 0).all()
+    assert (ht.derivatives(model, [0, 1], "n", outputs=["h", "y"]).to_dataarray() == 0).all()
 
 
 @pytest.mark.parametrize(

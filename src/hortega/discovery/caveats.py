@@ -50,7 +50,7 @@ def _inseparable_terms(fitter: Fitter, best: Candidate) -> Iterator[str]:
         if len(names) > 1:
             members = listed(names)
             yield (
-                f"The terms 1, {members} cannot be told apart in these data, because a weighted sum "
-                f"of {members} stays constant: any one can be written in the others. The simplest "
-                "form is shown. A run with another total would settle it."
+                f"The terms 1, {members} cannot be told apart in these data, because a weighted "
+                f"sum of {members} stays constant: any one can be written in the others. The "
+                "simplest form is shown. A run with another total would settle it."
             )

@@ -106,7 +106,7 @@ def build_library(
 def aliased_terms(columns: Floats, names: Sequence[str]) -> tuple[Booleans, list[str]]:
     """Mark the columns (row, term) that earlier ones reproduce, with a sentence about each."""
     lengths = np.linalg.norm(columns, axis=0)
-    reduced = np.linalg.qr(columns / np.where(lengths > 0, lengths, 1), mode="r")
+    reduced = np.asarray(np.linalg.qr(columns / np.where(lengths > 0, lengths, 1), mode="r"))
     aliased = np.zeros(len(names), dtype=bool)
     diagonal = np.abs(np.diagonal(reduced))
     if len(diagonal) == len(names) and diagonal.min() > ALIASED:

@@ -1,7 +1,6 @@
 """A compiled solver for one model and one method, and the calling of it."""
 
 import math
-import os
 import struct
 from functools import lru_cache, partial
 
@@ -59,7 +58,7 @@ class Kernel:
             *(address_of(values), values.strides[0], address_of(statuses)),
             *(len(task.varied), *columns),
         )
-        struct.pack_into(f"{len(job)}q", space, 0, *job)
+        struct.pack_into(f"{len(job)}q", space.data, 0, *job)
         while self.program.call(address) == PAUSED:
             checkpoint()
         return space
@@ -72,6 +71,4 @@ def kernel_for(structure: Structure, method: Method, target: Target) -> Kernel:
 
 def _registers(system: System) -> int:
     """A small model needs more lanes in flight to hide latency; a large one has work enough."""
-    if "XREG" in os.environ:
-        return int(os.environ["XREG"])
     return 2 if system.size + 10 * len(system.states) <= 300 else 1

@@ -65,7 +65,7 @@ class Run(Result):
 
     def _rerun(self, name: str) -> Floats:
         """A named expression is computed only when asked for, so that batches stay light."""
-        options = {**self.settings, "condition": None, "outputs": [name, *self.variables]}
+        options = dict(self.settings, condition=None, outputs=[name, *self.variables])
         with quietly():
             run = simulate(
                 self.model, self.times, self.parameters, self.initial, seed=self.seed, **options

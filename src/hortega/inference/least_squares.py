@@ -5,6 +5,7 @@ Each round evaluates all unfinished problems in one call, which is what a batch 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -80,7 +81,7 @@ def least_squares(
             values, slopes = jacobian(points, which)
         return (slopes @ values[..., None])[..., 0], slopes @ slopes.swapaxes(1, 2)
 
-    limits = {"free": movable, "lower": lower, "upper": upper}
+    limits: dict[str, Any] = {"free": movable, "lower": lower, "upper": upper}
     return minimise(
         cost, linearise, starts, **limits, rounds=rounds, tolerance=tolerance, absolute=absolute
     )
