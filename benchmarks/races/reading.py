@@ -1,7 +1,12 @@
-"""Reading a million rows, beside pandas.read_csv, which only parses them."""
+"""Reading a million rows, beside pandas.read_csv, which only parses them.
 
+By default both parse on every core, so the race is run that way too.
+"""
+
+import os
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +14,8 @@ import numpy as np
 import pandas as pd
 
 import hortega as ht
-from benchmarks.measure import Row, seconds
+from benchmarks.accuracy import side_by_side
+from benchmarks.measure import Row
 
 ROWS = 1_000_000
 
@@ -38,6 +44,24 @@ def races() -> Iterator[Row]:
         path = Path(folder) / "counts.csv"
         for name, table, options in tables():
             table.to_csv(path, index=False, **options)
-            ours = seconds(partial(ht.read_data, path))
-            theirs = seconds(partial(pd.read_csv, path, **options))
-            yield Row(f"Read a million rows, {name}", "pandas.read_csv", ours, theirs, goal=1 / 3)
+            reads = partial(ht.read_data, path), partial(pd.read_csv, path, **options)
+            work = f"Read a million rows, {name}"
+            with one_core():
+                alone = side_by_side(*reads, rounds=3)
+            yield Row(work, "pandas.read_csv", *alone, goal=1 / 3)
+            yield Row(
+                f"{work}, every core",
+                "pandas.read_csv",
+                *side_by_side(*reads, rounds=3),
+                goal=1 / 3,
+            )
+
+
+@contextmanager
+def one_core() -> Iterator[None]:
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)

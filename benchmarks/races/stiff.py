@@ -43,9 +43,10 @@ def _race(name: str, model: ht.Model, end: float, samples: int, goal: float) -> 
     fixed |= {name for event in model.events for name in event.assignments}
     names = [name for name in model.dynamic_parameters if name not in fixed]
     times = np.linspace(0, end, 11)[1:]
-    # Some published models blow up within 20% of their values. Those get a narrower range.
-    ranges = (models.scattered(model, samples, names, spread) for spread in (0.2, 0.02, 0.002))
-    batch = next(batch for batch in ranges if not Solver(model).solve(times, batch).failed.any())
+    # Crauste's model blows up for about half of the samples, so those are left out for both.
+    drawn = models.scattered(model, 4 * samples, names)
+    solvable = ~Solver(model, rtol=1e-9).solve(times, drawn).failed
+    batch = {name: values[solvable][:samples] for name, values in drawn.items()}
     few = first(batch, CHECKED)
     size = np.abs(ours(model, 1e-6)(few, times)).max(axis=(1, 2))
     least = size[size > 0].min()

@@ -199,6 +199,11 @@ def test_more_lines_replace_what_they_contradict():
         model.with_lines("\nz = kk")
 
 
+def test_choosing_what_to_estimate_keeps_the_priors_of_random_effects():
+    effects = "d = 1; k varies by g; d varies by g; k_d_cor_g ~ uniform(0, 1)"
+    assert "k_d_cor_g" in ht.parse_model(DECAY + effects).estimating(["k"]).priors
+
+
 def test_choosing_values_and_what_to_estimate():
     model = ht.parse_model(
         DECAY + "b ~ uniform(0, 2); s ~ halfnormal(1); observe y ~ normal(b*x, s)"

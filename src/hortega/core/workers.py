@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import pickle
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from hortega.core.arrays import as_count
@@ -56,8 +58,12 @@ def spread(
     """
     count = count_workers(workers)
     if is_cluster(workers):
+        import cloudpickle
+
         client: Any = workers
-        yield from _in_order(lambda job: client.submit(_run, work, job, pure=False), jobs, count)
+        submit = partial(client.submit, _run_packed, cloudpickle.dumps(work), pure=False)
+        # Each answer takes a round trip, so more jobs must be waiting than with threads.
+        yield from _in_order(submit, jobs, 3 * count)
     elif count == 1:
         yield from (_run(work, job, getattr(_thread, "abandoned", None)) for job in jobs)
     else:
@@ -90,6 +96,16 @@ def _in_order(submit: Callable[[Job], Any], jobs: Iterable[Job], count: int) -> 
     finally:
         for future in flying:
             future.cancel()
+
+
+def _run_packed(packed: bytes, job: object) -> object:
+    return _run(_unpack(packed), job)
+
+
+@lru_cache(maxsize=2)
+def _unpack(packed: bytes) -> Any:
+    """Once for all the jobs of a call, since rebuilding a model can take longer than a job."""
+    return pickle.loads(packed)
 
 
 def _run(

@@ -39,7 +39,7 @@ class LongTable:
         self.numbers = series[0].column.cells.index
         present = [~np.isnan(part.value) for part in self.parts]
         self.used: Booleans = np.logical_or.reduce(present)
-        self._present = None if np.all(present) else np.column_stack(present)
+        self._present = None if np.all(present) else np.column_stack(present).ravel()
         self.values = self._flat(np.column_stack([part.value for part in self.parts]))
         remarks.left_out(self.numbers[~self.used].tolist(), "no values", serious=True)
         if missing := self.used.sum() * len(series) - len(self.values):
@@ -47,11 +47,12 @@ class LongTable:
 
     def of_rows(self, numbers: NDArray[Number]) -> NDArray[Number]:
         """A number of each row, for each value."""
-        return self._flat(np.repeat(numbers[:, None], len(self.series), axis=1))
+        return self._flat(numbers if len(self.series) == 1 else numbers.repeat(len(self.series)))
 
     def of_series(self, numbers: NDArray[Number]) -> NDArray[Number]:
         """A number of each series, for each value."""
-        return self._flat(np.tile(numbers, (len(self.numbers), 1)))
+        # Repeating bytes is many times faster than np.tile for so short a pattern.
+        return self._flat(np.frombuffer(numbers.tobytes() * len(self.numbers), numbers.dtype))
 
     def by_row(self, text: Text) -> Text:
         """Labels of the rows, for each value."""
@@ -79,7 +80,7 @@ class LongTable:
         return self._flat(np.column_stack([filler if one is None else one for one in columns]))
 
     def _flat(self, grid: NDArray[Number]) -> NDArray[Number]:
-        return grid.ravel() if self._present is None else grid[self._present]
+        return grid.ravel() if self._present is None else grid.ravel()[self._present]
 
 
 def assemble(

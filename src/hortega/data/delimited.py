@@ -8,12 +8,15 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, zip_longest
 from typing import Any
 
 import pandas as pd
+from pandas.api.types import union_categoricals
 
 from hortega.core.errors import DataError
+from hortega.core.workers import spread
 from hortega.data.cells import (
     MISSING,
     are_numbers,
@@ -28,7 +31,7 @@ from hortega.data.sheets import HEAD_ROWS, Rows, Sheet, first_mark, frame_of, he
 from hortega.data.times import is_time
 
 LARGE_TEXT = 200_000
-CHUNK_CELLS = 2**18
+PIECE = 2**20
 HEAD_TEXT = 2_000_000
 
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+")
@@ -68,7 +71,7 @@ def _decode(content: bytes, encoding: str | None, remarks: Remarks) -> str:
         remarks.notes.append(
             "Read as Western European text. If letters look wrong, pass encoding=."
         )
-    return text.removeprefix("\ufeff").replace("\0", "")
+    return (text.replace("\0", "") if "\0" in text else text).removeprefix("\ufeff")
 
 
 def _lines(text: str) -> Iterator[str]:
@@ -159,31 +162,21 @@ class _Body:
         if rejoined or mark == delimiter or len(list(_records(above, delimiter))) != start:
             return None
         certain = mark or delimiter == "," or text.find(".", len(above)) < 0
-        first = enumerate(zip_longest(*rows, fillvalue=""))
-        words = {place for place, cells in first if not are_numbers({*cells} - {*MISSING})}
+        first = [{*cells} - {*MISSING} for cells in zip_longest(*rows, fillvalue="")]
+        words = {place for place, cells in enumerate(first) if not are_numbers(cells)}
+        repeating = {place for place in words if len(first[place]) <= 0.7 * len(rows)}
         kept = (labels | words if certain else set(range(width))) & set(range(width))
-        # Not as categories, which pandas reads as numbers if it can: 007 would become 7.
-        types: Any = dict.fromkeys(kept, object)
-        content = io.BytesIO(text.encode(errors="replace"))
-        content.seek(len(above.encode(errors="replace")))
-        # One spare column, as pandas cuts short a row that is too long if it starts a chunk.
+        # One spare column, for remarks that stand beside the table further down.
         columns = range(width + 1)
-        missing: Any = {place: [""] if place in kept else MISSING for place in columns}
-        with pd.read_csv(
-            content,
-            sep=delimiter,
-            header=None,
-            names=columns,
-            dtype=types,
-            na_values=missing,
-            keep_default_na=False,
-            decimal=mark or ".",
-            skipinitialspace=delimiter == " " or f"{delimiter} " in text[:HEAD_TEXT],
-            skip_blank_lines=False,
-            low_memory=False,
-            chunksize=CHUNK_CELLS // len(columns),
-        ) as reader:
-            chunks = list(reader)
+        options = {
+            "sep": delimiter,
+            "names": columns,
+            "na_values": {place: [""] if place in kept else MISSING for place in columns},
+            "decimal": mark or ".",
+            "skipinitialspace": delimiter == " " or f"{delimiter} " in text[:HEAD_TEXT],
+        }
+        types = {place: "category" if place in repeating else "object" for place in kept}
+        chunks = list(spread(partial(_parse, options, types), _pieces(text, len(above))))
         # Fewer rows than lines means line breaks inside quotes, which may be a stray mark's work.
         if sum(map(len, chunks)) != self.lines - start or not chunks:
             return None
@@ -194,7 +187,38 @@ class _Body:
         return None if self.gapless and frame[width - 1].isna().any() else frame
 
 
+def _pieces(text: str, start: int) -> Iterator[str]:
+    """Whole lines, in pieces that threads can parse apart."""
+    while start < len(text):
+        end = text.find("\n", start + PIECE) + 1 or len(text)
+        yield text[start:end]
+        start = end
+
+
+def _parse(options: dict[str, Any], types: dict[int, str], piece: str) -> pd.DataFrame:
+    if len(next(_records(piece, options["sep"]))) > len(options["names"]):
+        raise pd.errors.ParserError("pandas would take the first cells for an index")
+    frame: pd.DataFrame = pd.read_csv(
+        io.BytesIO(piece.encode(errors="replace")),
+        header=None,
+        dtype=types,
+        keep_default_na=False,
+        skip_blank_lines=False,
+        low_memory=False,
+        **options,
+    )
+    # Categories are quick, but pandas reads them as numbers if it can: 007 would become 7.
+    numbers = {
+        place: "object"
+        for place, kind in types.items()
+        if kind == "category" and frame[place].cat.categories.dtype.kind != "O"
+    }
+    return _parse(options, types | numbers, piece) if numbers else frame
+
+
 def _joined(parts: list[pd.Series[Any]]) -> pd.Series[Any]:
+    if all(part.dtype == "category" and len(part.cat.categories) for part in parts):
+        return pd.Series(union_categoricals(parts))
     # A chunk of True and False would otherwise pass for ones and zeros.
     parts = [part.astype(str) if part.dtype == bool else part for part in parts]
     return pd.concat(parts, ignore_index=True) if len(parts) > 1 else parts[0]

@@ -33,7 +33,7 @@ from hortega.model.functions import symbol
 from hortega.model.model import MAX_STATES, Model
 
 MOST_VALUES = 1_000_000_000
-PIECES_PER_WORKER = 8
+PIECES_PER_WORKER = 16
 
 
 class Solution(NamedTuple):

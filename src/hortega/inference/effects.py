@@ -35,12 +35,11 @@ def is_positive(model: Model, name: str) -> bool:
 
 def correlation_names(model: Model, label: str) -> dict[tuple[int, int], str]:
     """The parameter that may correlate each two effects of a label, by (later, earlier)."""
-    names = [effect.parameter for effect in model.random_effects if effect.label == label]
+    effects = [effect for effect in model.random_effects if effect.label == label]
     found = {}
-    for first, second in combinations(range(len(names)), 2):
-        usual, other = (
-            f"{names[a]}_{names[b]}_cor_{label}" for a, b in ((first, second), (second, first))
-        )
+    for first, second in combinations(range(len(effects)), 2):
+        usual = effects[first].correlation(effects[second])
+        other = effects[second].correlation(effects[first])
         found[second, first] = other if other in model.parameters else usual
     return found
 

@@ -91,6 +91,10 @@ class RandomEffect:
         """The name of the parameter that measures how far the groups differ."""
         return f"{self.parameter}_sd_{self.label}"
 
+    def correlation(self, other: RandomEffect) -> str:
+        """The name of the parameter that correlates this effect with another of its label."""
+        return f"{self.parameter}_{other.parameter}_cor_{self.label}"
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Model:
@@ -203,7 +207,7 @@ class Model:
     def estimating(self, names: Iterable[str]) -> Model:
         """The model with only these parameters estimated, under wide priors if they have none.
 
-        The priors of the noise and of the spread of random effects are kept.
+        The priors of the noise and of the spreads and correlations of random effects are kept.
         """
         chosen = [names] if isinstance(names, str) else list(names)
         for name in chosen:
@@ -212,6 +216,7 @@ class Model:
         noise = [x for noise in self.observations.values() for x in noise.arguments.values()]
         noise += self.process_noise.values()
         kept = {effect.spread for effect in self.random_effects}
+        kept.update(a.correlation(b) for a in self.random_effects for b in self.random_effects)
         kept.update(self._parameters_behind(noise, with_starts=False))
         kept -= {*self.dynamic_parameters, *self._parameters_behind(predictions, with_starts=False)}
         kept.update(chosen)
