@@ -79,7 +79,7 @@ def odeint_loop(model: ht.Model, tolerance: float) -> Solve:
 
 
 def roadrunner_loop(model: ht.Model, tolerance: float, absolute: float) -> Solve:
-    """libRoadRunner on the model as exported to SBML, with CVODE's stiff method."""
+    """libRoadRunner on the model as exported to SBML, with CVODE. Times must begin at 0."""
     import roadrunner
 
     with tempfile.TemporaryDirectory() as folder:
@@ -100,7 +100,7 @@ def _reuse(runner, outputs: list[str], tolerance: float, absolute: float) -> Sol
         for row in np.array(list(batch.values())).T.copy():
             runner.reset()
             runner.model.setGlobalParameterValues(places, row)
-            runs.append(np.array(runner.simulate(times=[0, *times]))[1:])
+            runs.append(np.array(runner.simulate(times=list(times))))
         return np.transpose(runs, (2, 0, 1))
 
     return solve

@@ -45,23 +45,20 @@ def races() -> Iterator[Row]:
         for name, table, options in tables():
             table.to_csv(path, index=False, **options)
             reads = partial(ht.read_data, path), partial(pd.read_csv, path, **options)
-            work = f"Read a million rows, {name}"
-            with one_core():
-                alone = side_by_side(*reads, rounds=3)
-            yield Row(work, "pandas.read_csv", *alone, goal=1 / 3)
-            yield Row(
-                f"{work}, every core",
-                "pandas.read_csv",
-                *side_by_side(*reads, rounds=3),
-                goal=1 / 3,
-            )
+            for count in sorted({1, len(os.sched_getaffinity(0))}):
+                with on_cores(count):
+                    took = side_by_side(*reads, rounds=3)
+                work = f"Read a million rows, {name}, {count} core{'s' * (count > 1)}"
+                yield Row(work, "pandas.read_csv", *took, goal=1 / 3)
 
 
 @contextmanager
-def one_core() -> Iterator[None]:
+def on_cores(count: int) -> Iterator[None]:
     cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(cores)})
+    os.sched_setaffinity(0, sorted(cores)[:count])
     try:
-        yield
+        # pandas counts the cores only once, so it must be told.
+        with pd.option_context("mode.max_threads", count):
+            yield
     finally:
         os.sched_setaffinity(0, cores)

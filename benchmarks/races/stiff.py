@@ -42,8 +42,8 @@ def _race(name: str, model: ht.Model, end: float, samples: int, goal: float) -> 
     fixed = model.reach(*model.starts.values(), *(x for e in model.events for x in e.expressions))
     fixed |= {name for event in model.events for name in event.assignments}
     names = [name for name in model.dynamic_parameters if name not in fixed]
-    times = np.linspace(0, end, 11)[1:]
-    # Crauste's model blows up for about half of the samples, so those are left out for both.
+    times = np.linspace(0, end, 11)
+    # Crauste's model blows up for some samples, so those are left out for both.
     drawn = models.scattered(model, 4 * samples, names)
     solvable = ~Solver(model, rtol=1e-9).solve(times, drawn).failed
     batch = {name: values[solvable][:samples] for name, values in drawn.items()}

@@ -7,6 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
+import hortega as ht
 from hortega import DataError, HortegaWarning, read_data
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -19,7 +19,8 @@ from hortega.sensitivity.lattice import Lattice
 from hortega.sensitivity.responses import Responses
 
 LARGEST_LATTICE = 2**16
-JOB_SAMPLES = 2**12
+# A long run has larger jobs, because a cluster spends milliseconds on each.
+JOB_SAMPLES, USUAL_JOBS = 2**12, 64
 # Small enough for a chunk's inputs and outputs to stay in the processor's cache.
 CHUNK_NUMBERS = 2**17
 PILOT_RUNS = 62
@@ -113,7 +114,7 @@ class Experiment:
         copies = REPLICATES * ceil(samples / (REPLICATES * LARGEST_LATTICE))
         lattice = Lattice.build(ceil(samples / copies), self._importance().repeat(2))
         shifts = np.random.default_rng(seed).random((copies, 2 * len(self.ranges)))
-        pieces = _cut(range(lattice.size), JOB_SAMPLES)
+        pieces = _cut(range(lattice.size), max(JOB_SAMPLES, samples // USUAL_JOBS))
         plan = [(copy, rows) for copy in range(copies) for rows in pieces]
         jobs = ((lattice, shifts[copy], rows) for copy, rows in plan)
         replicates: list[Floats | float] = [0.0] * REPLICATES
