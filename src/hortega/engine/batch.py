@@ -3,7 +3,7 @@
 import math
 
 from hortega.engine.codegen.code import WORD, Code, Slot
-from hortega.engine.codegen.lanes import REAL, TRUTH, WHOLE, Lanes
+from hortega.engine.codegen.lanes import TRUTH, WHOLE, Lanes
 from hortega.engine.frame import Frame
 
 
@@ -37,7 +37,7 @@ class Batch:
     def load(self) -> None:
         """Give each idle lane the next sample, and mark it as fresh."""
         frame, code, job = self.frame, self.frame.code, self.job
-        count, length = job.count.get(), job.row_length.get()
+        first, count, length = job.sample.get(), job.count.get(), job.row_length.get()
         self.fresh.set(False)
         for lane in code.each(~frame.running.get()):
             sample = job.sample.get()
@@ -53,9 +53,14 @@ class Batch:
         for column in code.range(0, job.column_count.get()):
             entry = column * 3 + job.columns[0].offset
             offset, address, stride = (Slot(code, entry + i, WHOLE, False).get() for i in range(3))
-            for lane in code.each(self.fresh.get()):
-                value = code.read(address + self._sample.lane(lane).get() * stride)
-                Slot(code, offset, REAL).lane(lane).set(value)
+            # Usually every lane is taking its turn from one plain array, which is a single copy.
+            together = (job.sample.get() - first).equals(code.width) & stride.equals(WORD)
+            with code.when(together):
+                Slot(code, offset).set(code.read(address + first * WORD, vector=True))
+            with code.when(~together):
+                for lane in code.each(self.fresh.get()):
+                    value = code.read(address + self._sample.lane(lane).get() * stride)
+                    Slot(code, offset).lane(lane).set(value)
         self.occupied.set(self.occupied.get() | self.fresh.get())
 
     def record(self) -> None:

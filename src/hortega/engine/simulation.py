@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -65,7 +65,8 @@ class Run(Result):
 
     def _rerun(self, name: str) -> Floats:
         """A named expression is computed only when asked for, so that batches stay light."""
-        options = dict(self.settings, condition=None, outputs=[name, *self.variables])
+        options: dict[str, Any] = {**self.settings, "condition": None}
+        options["outputs"] = [name, *self.variables]
         with quietly():
             run = simulate(
                 self.model, self.times, self.parameters, self.initial, seed=self.seed, **options
