@@ -85,11 +85,7 @@ def roadrunner_loop(model: ht.Model, tolerance: float, absolute: float) -> Solve
     with tempfile.TemporaryDirectory() as folder:
         ht.write_sbml(model, path := Path(folder, "model.xml"))
         runner = roadrunner.RoadRunner(str(path))
-    return _reuse(runner, list(model.states), tolerance, absolute)
-
-
-def _reuse(runner, outputs: list[str], tolerance: float, absolute: float) -> Solve:
-    runner.timeCourseSelections = outputs
+    runner.timeCourseSelections = list(model.states)
     integrator, ids = runner.integrator, runner.model.getGlobalParameterIds()
     integrator.relative_tolerance, integrator.absolute_tolerance = tolerance, absolute
     integrator.maximum_num_steps = 10**6
