@@ -19,9 +19,9 @@ from benchmarks import posteriors
 from benchmarks.measure import Row
 from benchmarks.peers import heyoka_batches, rates_function
 from hortega.core.errors import quietly
-from hortega.inference.diagnostics import diagnose
 from hortega.model.algebra import substitute, total
 from hortega.model.functions import symbol
+from hortega.sampling.diagnostics import diagnose
 
 WALKERS, LANES, TOLERANCE = 256, 32, 1e-6
 GOAL = 5.0

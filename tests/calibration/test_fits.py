@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 import hortega as ht
-from hortega.inference.diagnostics import diagnose, tail_ess
-from hortega.inference.sampler import crew
+from hortega.sampling import crew
+from hortega.sampling.diagnostics import diagnose, tail_ess
 
 TIMES = np.tile([0.0, 1.0, 2.0, 4.0], 3)
 VALUES = 10 * np.exp(-0.5 * TIMES + 0.1 * np.random.default_rng(0).normal(size=12) * (TIMES > 0))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import hortega as ht
-from hortega.inference.problem import Problem
+from hortega.likelihood.problem import Problem
 
 DECAY = "x' = -k*x\nx(0) = 10\nk = 0.5\n"
 KNOWN = DECAY + "k ~ lognormal(0.5, 1)\nobserve x ~ normal(x, 2)\n"

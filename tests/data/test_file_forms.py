@@ -271,8 +271,8 @@ def test_a_file_cut_into_pieces_reads_as_it_does_whole(read, monkeypatch, piece)
     lines = [f"{study},{i % 9},{i / 4}" for i, study in enumerate(studies)]
     text = "\n".join(["study,day,x", *lines[:200], "", *lines[200:]])
     expected = read(text).table
-    monkeypatch.setattr("hortega.data.delimited.LARGE_TEXT", 0)
-    monkeypatch.setattr("hortega.data.delimited.PIECE", piece)
+    monkeypatch.setattr("hortega.data.reader.delimited.LARGE_TEXT", 0)
+    monkeypatch.setattr("hortega.data.reader.delimited.PIECE", piece)
     pd.testing.assert_frame_equal(read(text).table, expected)
     assert expected["study"].tolist() == studies
     with pytest.raises(ht.DataError, match="beyond the header"):

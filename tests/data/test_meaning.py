@@ -3,7 +3,7 @@
 import pytest
 
 from hortega import DataError, HortegaWarning, InputError, read_data
-from hortega.data import sheets
+from hortega.data.reader import sheets
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -10,8 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from hortega import HortegaError, read_data
-from hortega.data.cells import clean
 from hortega.data.export import csv_text
+from hortega.data.reader.cells import clean
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::hortega.HortegaWarning")
 many = settings(max_examples=200, suppress_health_check=list(HealthCheck))

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import hortega as ht
-from hortega.discovery.sparse import ensemble
-from hortega.discovery.sparse.regression import Regression
+from hortega.learning.sindy import ensemble
+from hortega.learning.sindy.regression import Regression
 
 pytestmark = pytest.mark.filterwarnings("ignore::hortega.HortegaWarning")
 

@@ -11,7 +11,7 @@ from scipy.integrate import odeint
 from scipy.stats import t as student
 
 import hortega as ht
-from hortega.discovery.record import KNEES, flatness, flatten, unflatten
+from hortega.learning.discovery.record import KNEES, flatness, flatten, unflatten
 
 TIMES = np.array([0, 0.7, 1.6, 2.2, 3.1, 4.3, 5.0, 6.1, 7.2, 8.0])
 HUNT = {("x", "x"), ("x", "x*y"), ("y", "y"), ("y", "x*y")}
@@ -91,7 +91,7 @@ def test_the_model_can_be_calibrated_on_the_same_data(found, hunting):
 
 def test_workers_and_pickling_change_nothing(found, hunting, monkeypatch):
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(found)).table, found.table)
-    monkeypatch.setattr("hortega.discovery.fitting.VALUES_PER_JOB", 30_000)
+    monkeypatch.setattr("hortega.learning.discovery.fitting.VALUES_PER_JOB", 30_000)
     one, two = (discover(hunting, workers=count) for count in (1, 2))
     np.testing.assert_array_equal(one.weights, two.weights)
     assert one.model == two.model

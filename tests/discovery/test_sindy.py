@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.integrate import odeint
 
 import hortega as ht
-from hortega.discovery.sparse.regression import Regression
+from hortega.learning.sindy.regression import Regression
 
 pytestmark = pytest.mark.filterwarnings("ignore::hortega.HortegaWarning")
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hortega.discovery.sparse import derivatives
+from hortega.learning.sindy import derivatives
 
 UNEVEN = np.array([0.0, 1, 2, 3, 7, 14])
 

@@ -4,8 +4,8 @@ import pytest
 from scipy import stats
 
 import hortega as ht
-from hortega.inference.metropolis.chain import SECOND_SCALE, Chain
-from hortega.inference.problem import Problem
+from hortega.likelihood.problem import Problem
+from hortega.sampling.metropolis.chain import SECOND_SCALE, Chain
 
 TIMES = np.arange(1.0, 13)
 VALUES = 2 + 0.5 * TIMES + np.random.default_rng(0).standard_normal(12)

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 import hortega as ht
-from hortega.inference.problem import Problem
 from hortega.interop.petab_export import write_petab
 from hortega.interop.sbml_export import write_sbml
+from hortega.likelihood.problem import Problem
 
 libsbml = pytest.importorskip("libsbml")
 

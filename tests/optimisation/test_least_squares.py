@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize
 
-from hortega.inference.least_squares import least_squares
+from hortega.core.least_squares import least_squares
 
 TIMES = np.linspace(0, 4, 12)
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import optimize, stats
 
 import hortega as ht
-from hortega.inference.gradient import log_likelihood, log_likelihood_gradient
+from hortega.likelihood.gradient import log_likelihood, log_likelihood_gradient
 
 TIMES = np.linspace(0.5, 6, 12)
 VALUES = 8 * np.exp(-0.6 * TIMES) + np.random.default_rng(0).normal(0, 0.2, 12)

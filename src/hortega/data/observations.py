@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from hortega.core.arrays import Booleans, as_floats
 from hortega.core.errors import DataError, require_known
 from hortega.core.results import Result
 from hortega.data.export import csv_text
+from hortega.data.runs import Runs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,6 +58,11 @@ class Observations(Result):
         `sd`, `n`, `censoring` ("left" for below `value`, "right" for above it) and other labels.
         """
         return self._table
+
+    @cached_property
+    def runs(self) -> Runs:
+        """The table as arrays, for the analyses."""
+        return Runs.of(self.table, self.labels, self.units)
 
     @property
     def variables(self) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ import numpy as np
 from hortega.core.arrays import Floats
 from hortega.core.errors import InputError, require_known
 from hortega.data.observations import Observations
-from hortega.data.reading import read_data
+from hortega.data.reader.reading import read_data
 from hortega.inference.fit import Fit
 from hortega.model.model import Model
 from hortega.prediction.posterior import as_forecaster, caveats_of, steps_in_time

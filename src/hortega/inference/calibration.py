@@ -9,8 +9,8 @@ from hortega.core.arrays import as_count, choose_seed
 from hortega.core.errors import InputError, ModelError, require_known
 from hortega.core.workers import Workers, count_workers
 from hortega.inference.fit import Fit, conclude
-from hortega.inference.problem import Problem
-from hortega.inference.sampler.chains import MOST_NUMBERS, sample
+from hortega.likelihood.problem import Problem
+from hortega.sampling.chains import MOST_NUMBERS, sample
 
 METHODS = ("default", "metropolis", "dram")
 DEFAULT_ESS = 2000
@@ -59,7 +59,7 @@ def calibrate(
             "Give priors to the few that matter, which `sobol` finds: the rest are then fixed."
         )
     if method != "default":
-        from hortega.inference.metropolis import sampling as metropolis
+        from hortega.sampling.metropolis import sampling as metropolis
 
         return metropolis.sample(problem, method, seed, workers, ess=ess, **options)
     if options:

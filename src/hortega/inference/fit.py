@@ -17,9 +17,9 @@ from hortega.core.results import Result
 from hortega.core.storage import PathLike
 from hortega.data.observations import Observations
 from hortega.inference import saving
-from hortega.inference.diagnostics import R_HAT_LIMIT, Diagnosis, diagnose, tail_ess
-from hortega.inference.problem import Problem
+from hortega.likelihood.problem import Problem
 from hortega.model.model import Model
+from hortega.sampling.diagnostics import R_HAT_LIMIT, Diagnosis, diagnose, tail_ess
 
 if TYPE_CHECKING:
     import xarray as xr

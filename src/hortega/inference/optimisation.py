@@ -11,12 +11,12 @@ import numpy as np
 
 from hortega.core.arrays import Booleans, Floats, as_count, choose_seed
 from hortega.core.errors import AnalysisError, ModelError, require_known, warn
+from hortega.core.least_squares import Minima
 from hortega.core.progress import progress
 from hortega.core.results import Result
 from hortega.core.workers import Workers, spread
-from hortega.inference.least_squares import Minima
-from hortega.inference.problem import Problem
 from hortega.inference.surface import Surface
+from hortega.likelihood.problem import Problem
 from hortega.model.model import Condition, Model
 
 if TYPE_CHECKING:

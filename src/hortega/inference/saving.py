@@ -18,8 +18,8 @@ from hortega.core.errors import HortegaError, InputError
 from hortega.core.names import unused_name
 from hortega.core.storage import PathLike, atomic
 from hortega.data.observations import Observations
-from hortega.inference.problem import Problem
-from hortega.inference.space import Space
+from hortega.likelihood.problem import Problem
+from hortega.likelihood.space import Space
 from hortega.model.parser import parse_model
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ import numpy as np
 
 from hortega.core.arrays import Booleans, Floats, Integers
 from hortega.core.errors import InputError
-from hortega.inference.least_squares import Minima, minimise
-from hortega.inference.problem import MOST_STEPS, Problem
+from hortega.core.least_squares import Minima, minimise
+from hortega.likelihood.problem import MOST_STEPS, Problem
 
 MOST_GROUP_VALUES = 600
 OPEN_RANGE = 12 * np.log(10)  # an open end is followed for twelve decades

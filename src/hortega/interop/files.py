@@ -4,7 +4,7 @@ from pathlib import Path
 
 from hortega.core.errors import InputError, ModelError
 from hortega.core.storage import PathLike, read_bytes
-from hortega.data.decoding import encoding_of
+from hortega.data.reader.decoding import encoding_of
 from hortega.model.model import Model
 from hortega.model.parser import parse_model
 

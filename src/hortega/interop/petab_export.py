@@ -14,11 +14,11 @@ from sympy import Expr, S
 from hortega.core.errors import InputError, ModelError, warn
 from hortega.core.names import unused_name
 from hortega.core.storage import PathLike, atomic
-from hortega.data.reading import read_data
-from hortega.inference.problem import Problem
-from hortega.inference.rows import sampling
+from hortega.data.reader.reading import read_data
 from hortega.interop.petab_formulas import RESERVED_WORDS, petab_prior
 from hortega.interop.sbml_export import Identifiers, sbml_text
+from hortega.likelihood.problem import Problem
+from hortega.likelihood.rows import sampling
 from hortega.model import algebra as a
 from hortega.model.functions import TIME, Where, names_in, symbol
 from hortega.model.model import At, Model

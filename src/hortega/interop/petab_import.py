@@ -14,9 +14,9 @@ import numpy as np
 from hortega.core.arrays import Floats
 from hortega.core.errors import SimulationError, require_known
 from hortega.core.storage import PathLike
-from hortega.inference.problem import Problem
 from hortega.interop.petab_model import Assembly
 from hortega.interop.petab_tables import read_tables
+from hortega.likelihood.problem import Problem
 
 if TYPE_CHECKING:
     import pandas as pd

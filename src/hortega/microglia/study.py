@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from hortega.data.observations import Observations
-from hortega.data.reading import read_data
+from hortega.data.reader.reading import read_data
 from hortega.model.model import Model
 from hortega.model.parser import parse_model
 

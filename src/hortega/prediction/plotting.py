@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from hortega.data.reading import read_data
+from hortega.data.reader.reading import read_data
 from hortega.figures.panels import (
     Band,
     Layer,

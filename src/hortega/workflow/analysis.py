@@ -16,7 +16,7 @@ from hortega.core.names import listed
 from hortega.core.results import Result
 from hortega.core.storage import PathLike
 from hortega.core.workers import Workers, count_workers
-from hortega.data.reading import read_data
+from hortega.data.reader.reading import read_data
 from hortega.decision.planning import MOST_ANIMALS
 from hortega.inference.calibration import DEFAULT_ESS
 from hortega.inference.fit import Fit

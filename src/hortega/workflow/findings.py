@@ -10,7 +10,7 @@ import pandas as pd
 
 from hortega.core.names import listed
 from hortega.data.observations import Observations
-from hortega.discovery.findings import Discovery
+from hortega.learning.discovery.findings import Discovery
 from hortega.prediction.forecasting import Forecast
 from hortega.prediction.summaries import percent
 from hortega.report.page import number_text

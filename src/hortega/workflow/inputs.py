@@ -13,9 +13,9 @@ import numpy as np
 
 from hortega.core.errors import InputError, ModelError
 from hortega.data.observations import Observations
-from hortega.data.reading import read_data
-from hortega.inference.problem import Problem
+from hortega.data.reader.reading import read_data
 from hortega.interop.files import read_model
+from hortega.likelihood.problem import Problem
 from hortega.model.model import Model
 from hortega.workflow.timing import check_horizon, usual_horizon
 

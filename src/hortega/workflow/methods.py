@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from hortega import __version__
 from hortega.core.names import listed
-from hortega.discovery.findings import Discovery
-from hortega.discovery.networks.network import Network
 from hortega.inference.fit import Fit
+from hortega.learning.dbn.network import Network
+from hortega.learning.discovery.findings import Discovery
 from hortega.report.parts import Items, Section
 from hortega.workflow.steps import Outcome, Record
 

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from hortega.core.names import listed
-from hortega.discovery.findings import Discovery
-from hortega.discovery.networks.network import Network
 from hortega.inference.fit import Fit
+from hortega.learning.dbn.network import Network
+from hortega.learning.discovery.findings import Discovery
 from hortega.model.printer import event_text
 from hortega.report.page import number_text
 from hortega.report.parts import Code, Equations, Items, Part, Picture, Section, Table, Text

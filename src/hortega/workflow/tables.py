@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from hortega.discovery.findings import Discovery
+from hortega.learning.discovery.findings import Discovery
 from hortega.workflow.steps import Outcome, Record
 
 CONTENTS = {

@@ -18,8 +18,8 @@ from hortega.inference.fit import Fit
 from hortega.inference.identifiability.profiles import Branch, trace_profiles
 from hortega.inference.identifiability.structure import Structure, find_structure
 from hortega.inference.optimisation import AGREEMENT, doubts, search, surface_of
-from hortega.inference.problem import Problem
 from hortega.inference.surface import MOST_GROUP_VALUES, Surface
+from hortega.likelihood.problem import Problem
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -1,0 +1,1 @@
+"""Learning equations from data: three methods side by side, and the terms that they share."""

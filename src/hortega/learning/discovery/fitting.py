@@ -1,0 +1,270 @@
+"""Fitting many candidate models to the raw values at once, and weighing each by its evidence."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from math import lgamma
+
+import numpy as np
+
+from hortega.core.arrays import Booleans, Floats, Integers
+from hortega.core.least_squares import minimise
+from hortega.core.workers import Workers, spread
+from hortega.engine.solver import Solver
+from hortega.learning.discovery.dynamics import Dynamics
+from hortega.learning.discovery.plausibility import Plausibility
+from hortega.learning.discovery.record import Pieces
+
+# The flows' values share one Cauchy prior, so that a fast system pays for its speed only once.
+VALUE_SCALE = 2.5
+START_SD = 5.0
+# How many values' worth of belief says that the variables are about equally noisy.
+POOLING = 3.0
+RTOL = 1e-5
+# Misses below this are the solver's own, and no term should be bought to explain them.
+LEAST_NOISE = 5e-4
+# Steps this small leave the solver's choice of steps alone, so its error cancels.
+NUDGE = 1e-7
+# A model blows up if it passes this many times what the growth seen so far would reach.
+BLOW_UP = 100.0
+# The log prior of a model that takes a positive variable clearly below zero within the horizon.
+GOES_NEGATIVE = -3.0
+VALUES_PER_JOB = 400_000
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A set of flows with a point in its parameters and, once fitted, its log posterior `score`."""
+
+    flows: tuple[int, ...]
+    values: Floats
+    constants: Floats
+    starts: Floats
+    shape: int = 0
+    score: float = -np.inf
+    bounded: bool = True
+
+    @property
+    def point(self) -> Floats:
+        return np.concatenate([self.values, self.constants, self.starts.ravel()])
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """The posterior of candidates on one cutting of the data, with the noise levels integrated out.
+
+    With a `horizon`, positive variables start at 0 or above, and models are followed that far.
+    """
+
+    dynamics: Dynamics
+    plausibility: Plausibility
+    pieces: Pieces
+    horizon: float | None = None
+
+    @cached_property
+    def solver(self) -> Solver:
+        """A model that needs many more steps than there are points is wild, and fails cheaply."""
+        return self.dynamics.solver(RTOL, 300 + 6 * self.pieces.times.shape[1])
+
+    @cached_property
+    def far_solver(self) -> Solver:
+        """For following whole runs up to the horizon."""
+        longest = max(len(times) for times, _ in self.pieces.record.curves)
+        return self.dynamics.solver(RTOL, int((1000 + 10 * longest) * (self.horizon or 1)))
+
+    def fit(
+        self, candidates: Sequence[Candidate], rounds: int, workers: Workers, absolute: float = 0.03
+    ) -> list[Candidate]:
+        """The candidates at their posterior modes, with scores, in the same order."""
+        order = sorted(range(len(candidates)), key=lambda index: len(candidates[index].flows))
+        if not order:
+            return []
+        widest = candidates[order[-1]]
+        each = (len(widest.flows) + 4) * len(self.pieces.weight) + 3 * len(widest.point) ** 2
+        size = max(1, VALUES_PER_JOB // each)
+        jobs = [[candidates[i] for i in order[at : at + size]] for at in range(0, len(order), size)]
+        work = partial(self._fit, rounds=rounds, absolute=absolute)
+        fitted = [one for job in spread(work, jobs, workers if jobs[1:] else 1) for one in job]
+        return [fitted[index] for index in np.argsort(order)]
+
+    def _fit(
+        self, candidates: Sequence[Candidate], rounds: int, absolute: float
+    ) -> list[Candidate]:
+        batch = Batch(self, candidates)
+        found = minimise(
+            batch.cost,
+            batch.linearise,
+            batch.points,
+            free=batch.free,
+            lower=batch.lower,
+            rounds=rounds,
+            tolerance=0.0,
+            absolute=absolute,
+        )
+        scores = batch.log_evidence(found.points, found.costs, found.curvatures)
+        scores += self.plausibility(batch.flows, found.points[:, : batch.width])
+        bounded, negative = batch.outlook(found.points, np.arange(len(candidates)))
+        scores += GOES_NEGATIVE * negative
+        return [
+            Candidate(one.flows, v[: len(one.flows)], k, s, one.shape, score, within)
+            for one, v, k, s, score, within in zip(
+                candidates, *batch.split(found.points), scores.tolist(), bounded, strict=True
+            )
+        ]
+
+
+class Batch:
+    """Candidates side by side. A point is the flows' values (padded), constants, then starts."""
+
+    def __init__(self, fitter: Fitter, candidates: Sequence[Candidate]) -> None:
+        self.fitter, self.pieces = fitter, fitter.pieces
+        space, count = fitter.dynamics.space, len(candidates)
+        self.width = max(len(one.flows) for one in candidates)
+        self.shared = self.width + len(space.constants)
+        self.flows = np.full((count, self.width), len(space))
+        self.points = np.zeros((count, self.shared + candidates[0].starts.size))
+        for flows, point, one in zip(self.flows, self.points, candidates, strict=True):
+            flows[: len(one.flows)], point[: len(one.flows)] = one.flows, one.values
+            point[self.width : self.shared], point[self.shared :] = (
+                one.constants,
+                one.starts.ravel(),
+            )
+        self.shapes = np.array([one.shape for one in candidates])
+        self.free: Booleans = np.ones(self.points.shape, dtype=bool)
+        self.free[:, : self.width] = self.flows < len(space)
+        used = space.mentions[self.flows].any(axis=1) | space.mentions[-1]
+        self.free[:, self.width : self.shared] = used
+        self.points *= self.free
+        self.lower = np.full(self.points.shape[1], -np.inf)
+        if fitter.horizon:
+            self.lower[self.shared :][np.tile(fitter.plausibility.positive, len(self.pieces))] = 0.0
+        self._tails = np.array([(1 + len(one.flows)) / 2 for one in candidates])
+        self._lift = fitter.dynamics.lift[self.flows]
+
+    def split(self, points: Floats) -> tuple[Floats, Floats, Floats]:
+        """Values, constants and starts (k, piece, variable)."""
+        starts = points[:, self.shared :].reshape(len(points), len(self.pieces), -1)
+        return points[:, : self.width], points[:, self.width : self.shared], starts
+
+    def coefficients(self, points: Floats, which: Integers) -> Floats:
+        return np.asarray((points[:, None, : self.width] @ self._lift[which])[:, 0])
+
+    def predict(self, points: Floats, which: Integers) -> Floats:
+        """(k, cell)."""
+        return self._predict(self.coefficients(points, which), points)
+
+    def cost(self, points: Floats, which: Integers) -> Floats:
+        """Minus the log posterior density of the parameters, up to `log_evidence`'s constants."""
+        residuals, _ = self.pieces.residuals(self.predict(points, which), self.shapes[which])
+        misfit, _ = self.noise(residuals, which)
+        values, constants, _ = self.split(points)
+        return np.asarray(
+            misfit
+            + self._tails[which] * np.log1p((values**2).sum(axis=1) / VALUE_SCALE**2)
+            + 0.5 * (constants**2).sum(axis=1)
+            + 0.5 * (points[:, self.shared :] ** 2).sum(axis=1) / START_SD**2
+        )
+
+    def noise(self, residuals: Floats, which: Integers) -> tuple[Floats, Floats]:
+        """Minus the log likelihood, and the precision (k, variable) of each variable's noise.
+
+        Each variance has an inverse-gamma prior about a common level, and is integrated out.
+        """
+        counts = self.pieces.counts
+        squares = residuals**2 @ self.pieces.membership + self.pieces.scatter[self.shapes[which]]
+        squares += counts * LEAST_NOISE**2
+        precisions = counts / squares
+        for _ in range(3):
+            common = POOLING * len(counts) / precisions.sum(axis=1, keepdims=True)
+            precisions = (counts + POOLING) / (squares + common)
+        misfit = (counts + POOLING) * np.log(squares + common) - POOLING * np.log(common)
+        return 0.5 * misfit.sum(axis=1), precisions
+
+    def linearise(self, points: Floats, which: Integers) -> tuple[Floats, Floats]:
+        gradient, curvature = self.normal_equations(points, which)
+        stiffness = np.ones(points.shape)
+        breadth = VALUE_SCALE**2 + (points[:, : self.width] ** 2).sum(axis=1)
+        stiffness[:, : self.width] = (2 * self._tails[which] / breadth)[:, None]
+        stiffness[:, self.shared :] = START_SD**-2
+        np.einsum("kii->ki", curvature)[...] += stiffness
+        return gradient + stiffness * points, curvature
+
+    def normal_equations(self, points: Floats, which: Integers) -> tuple[Floats, Floats]:
+        """The gradient and the Gauss-Newton curvature of minus the log likelihood."""
+        pieces, shared, count = self.pieces, self.shared, len(points)
+        size = len(pieces.counts)
+        # Pieces are independent, so one nudge serves for a variable's start in all of them.
+        moving = np.hstack([self.free[which, :shared], np.ones((count, size), dtype=bool)])
+        rows, columns = np.nonzero(moving)
+        nudges = np.zeros((shared + size, points.shape[1]))
+        nudges[:shared, :shared] = np.eye(shared)
+        nudges[shared:, shared:] = np.tile(np.eye(size), len(pieces))
+        base = self.coefficients(points, which)
+        moved, flow = base[rows], columns < self.width
+        moved[flow] += NUDGE * self._lift[which[rows[flow]], columns[flow]]
+        found = self._predict(
+            np.vstack([base, moved]), np.vstack([points, points[rows] + NUDGE * nudges[columns]])
+        )
+        residuals, weights = pieces.residuals(found[:count], self.shapes[which])
+        root = np.sqrt(self.noise(residuals, which)[1])[:, pieces.variable]
+        slopes = np.zeros((*moving.shape, found.shape[1]))
+        slopes[rows, columns] = found[count:] - found[rows]
+        slopes *= (weights * root / NUDGE)[:, None]
+        slopes = pieces.decorrelate(slopes, self.shapes[which])
+
+        slopes = slopes.reshape(*moving.shape, len(pieces), -1).swapaxes(1, 2)
+        blocks = slopes @ slopes.swapaxes(2, 3)
+        pulls = (slopes @ (residuals * root).reshape(count, len(pieces), -1, 1))[..., 0]
+        own = shared + np.arange(len(pieces) * size).reshape(-1, size)
+        curvature = np.zeros((count, points.shape[1], points.shape[1]))
+        curvature[:, :shared, :shared] = blocks[:, :, :shared, :shared].sum(axis=1)
+        curvature[:, shared:, :shared] = blocks[:, :, shared:, :shared].reshape(
+            count, own.size, shared
+        )
+        curvature[:, :shared, shared:] = curvature[:, shared:, :shared].swapaxes(1, 2)
+        curvature[:, own[:, :, None], own[:, None]] = blocks[:, :, shared:, shared:]
+        gradient = [pulls[:, :, :shared].sum(axis=1), pulls[:, :, shared:].reshape(count, -1)]
+        return np.hstack(gradient), curvature
+
+    def precision(self, curvatures: Floats) -> Floats:
+        """The curvatures with the parameters that a candidate lacks set apart."""
+        both = self.free[:, :, None] & self.free[:, None]
+        return np.where(both, curvatures, np.eye(self.free.shape[1]))
+
+    def log_evidence(self, points: Floats, costs: Floats, curvatures: Floats) -> Floats:
+        """Laplace's approximation to the log marginal likelihood, up to a shared constant."""
+        with np.errstate(all="ignore"):
+            signs, volumes = np.linalg.slogdet(self.precision(curvatures))
+            flows = self.free[:, : self.width].sum(axis=1)
+            scores = self.pieces.bonus[self.shapes] - costs - 0.5 * volumes
+        scores += flows * np.log(np.sqrt(2) / VALUE_SCALE) + [lgamma(x) for x in self._tails]
+        return np.where(np.isfinite(scores) & (signs > 0), scores, -np.inf)
+
+    def outlook(self, points: Floats, which: Integers) -> tuple[Booleans, Booleans]:
+        """Whether each model stays bounded up to the horizon, and whether it goes negative."""
+        fitter, pieces = self.fitter, self.pieces
+        if not fitter.horizon:
+            return np.ones(len(points), dtype=bool), np.zeros(len(points), dtype=bool)
+        _, constants, starts = self.split(points)
+        starts, onsets = pieces.run_starts(starts), pieces.record.onsets
+        times = (fitter.horizon - onsets)[:, None] * np.linspace(0, 1, 17)
+        coefficients = self.coefficients(points, which)
+        states = fitter.dynamics.solve(
+            fitter.far_solver, coefficients, constants, starts, onsets, times
+        )
+        # Steady exponential growth is no blow-up, so the limit grows as the data did.
+        with np.errstate(over="ignore"):
+            limit = BLOW_UP * pieces.record.largest * pieces.record.growth ** (fitter.horizon - 1)
+        bounded = (np.abs(states).max(axis=(2, 3)) <= limit[:, None]).all(axis=0)
+        negative = (states[fitter.plausibility.positive] < -0.1).any(axis=(0, 2, 3))
+        return bounded, np.asarray(negative)
+
+    def _predict(self, coefficients: Floats, points: Floats) -> Floats:
+        pieces, (_, constants, starts) = self.pieces, self.split(points)
+        states = self.fitter.dynamics.solve(
+            self.fitter.solver, coefficients, constants, starts, pieces.onsets, pieces.times
+        )
+        rows = states.swapaxes(0, 1).reshape(len(points), -1)
+        return np.asarray(rows.take(pieces.source, axis=1))

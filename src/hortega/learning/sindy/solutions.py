@@ -1,0 +1,197 @@
+"""Holding equations to their solutions, which a regression on slopes or steps never looks at."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from hortega.core.arrays import Floats, Integers
+from hortega.core.least_squares import least_squares
+from hortega.engine.solver import Solver
+from hortega.learning.assembly import build_model
+from hortega.learning.library import Library
+from hortega.learning.sindy.series import Series, first_values
+
+# A misfit is the squared error of a solution, as a share of the variance of the values.
+CLOSE = 0.02
+ASTRAY = 0.2
+# A start may lie this many sds of the noise from the first values.
+REACH = 3
+# Other terms, or another start, must bring the misfit down to this share of what it was.
+GAIN = 0.7
+# A sample of the data is enough to judge by.
+MOST_RUNS = 50
+MOST_TIMES = 2000
+MOST_STEPS = 100_000
+
+Starts = Mapping[str | None, Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class Solutions:
+    """Solves equations in a library's terms over the runs that they were found from.
+
+    Attributes:
+        time: When the model starts.
+        starts: Each condition's values then.
+        noise: The sd of each variable's measurements about the runs, where these were smoothed.
+        doubts: About the starts.
+    """
+
+    library: Library
+    runs: Sequence[Series]
+    discrete: bool
+    time: float
+    starts: Starts
+    noise: Floats | float = 0.0
+    doubts: Sequence[str] = ()
+
+    @classmethod
+    def over(cls, library: Library, runs: Sequence[Series], *, discrete: bool) -> Solutions:
+        """Starting from each condition's first values."""
+        return cls(library, runs, discrete, *first_values(runs))
+
+    def misfits(self, candidates: Floats) -> Floats:
+        """Of coefficients (candidate, equation, term), with each run from a start of its own.
+
+        Returns:
+            (candidate, variable), infinite where a solution fails.
+        """
+        runs, squares = _sample(self.runs), np.zeros(candidates.shape[:2])
+        for run in runs:
+            time, start = run.first
+            if time == self.time and len(self._by_condition[run.condition]) == 1:
+                start = self.starts[run.condition]
+            squares += (self._errors(candidates, time, start[None], [run]) ** 2).sum(axis=1)
+        return np.where(np.isnan(squares), np.inf, squares / _variation(runs))
+
+    def best_of(self, coefficients: Floats, rivals: Sequence[Floats]) -> Floats:
+        """The coefficients, with an equation exchanged for a rival wherever that solves better."""
+        misfit = self.misfits(coefficients[None]).mean()
+        options = [(index, row) for index, rows in enumerate(rivals) for row in rows]
+        while options and misfit > CLOSE:
+            candidates = np.tile(coefficients, (len(options), 1, 1))
+            for candidate, (index, row) in zip(candidates, options, strict=True):
+                candidate[index] = row
+            misfits = self.misfits(candidates).mean(axis=1)
+            # Among solutions that all miss, as those of a chaotic system do, none is better.
+            if not misfits.min() < min(GAIN * misfit, 2 * ASTRAY):
+                break
+            coefficients, misfit = candidates[misfits.argmin()], misfits.min()
+        return coefficients
+
+    def started(self, coefficients: Floats, *, refine: bool = False) -> Solutions:
+        """With a start for each condition that was first measured late, fitted to its values.
+
+        With `refine`, a lone run's start also moves within the noise if that solves better, and
+        runs that begin at different times are checked against the start that they share.
+        """
+        starts, doubts = dict(self.starts), []
+        for condition, first in self.starts.items():
+            runs = self._by_condition[condition]
+            begins = np.array([run.first[0] for run in runs])
+            if begins.min() > self.time:
+                starts[condition], misfit = self._fit_start(coefficients, first, runs, np.inf)
+                if not misfit < ASTRAY:
+                    doubts.append(
+                        f"Condition '{condition}' was first measured at time {begins.min():g}, and "
+                        f"no start at time {self.time:g} was found that leads to its values. "
+                        "Give it one before simulating it."
+                    )
+            elif refine and len(runs) == 1 and np.any(self.noise):
+                if not (before := self._misfit(coefficients, first, runs).mean()) < CLOSE:
+                    start, after = self._fit_start(coefficients, first, runs, REACH * self.noise)
+                    if after < ASTRAY and not after > GAIN * before:
+                        starts[condition] = start
+            elif refine and 2 * (early := np.sum(begins == self.time)) < len(runs):
+                misfit = self._misfit(coefficients, first, runs).max()
+                if not misfit < ASTRAY:
+                    whose = "" if condition is None else f" of '{condition}'"
+                    doubts.append(
+                        f"The start{whose} comes from the {early} of {len(runs)} runs measured at "
+                        f"time {self.time:g}, and the solution from there misses many others. "
+                        "Simulate each run from its own start."
+                    )
+        return replace(self, starts=starts, doubts=doubts)
+
+    @cached_property
+    def _by_condition(self) -> dict[str | None, list[Series]]:
+        found: dict[str | None, list[Series]] = {}
+        for run in self.runs:
+            found.setdefault(run.condition, []).append(run)
+        return found
+
+    def _misfit(self, coefficients: Floats, start: Floats, runs: Sequence[Series]) -> Floats:
+        """Each variable's, of the one solution from `start` against all of these runs."""
+        errors = self._errors(coefficients[None], self.time, start[None], runs := _sample(runs))
+        return np.asarray((errors[0] ** 2).sum(axis=0) / _variation(runs))
+
+    def _fit_start(
+        self, coefficients: Floats, first: Floats, runs: Sequence[Series], reach: Floats | float
+    ) -> tuple[Floats, float]:
+        """The best start within `reach` of `first`, and its misfit."""
+        runs = _sample(runs)
+        values = np.concatenate([run.values for run in runs])
+        sizes = np.nanmax(np.abs(values), axis=0)
+        sizes[sizes == 0] = 1
+        weights = (len(first) * _variation(runs)) ** -0.5
+
+        def residuals(points: Floats, _: Integers) -> Floats:
+            errors = self._errors(coefficients[None], self.time, points * sizes, runs)
+            return (errors * weights).reshape(len(points), -1)
+
+        floor = np.where(np.nanmin(values, axis=0) >= 0, np.minimum(first, 0), -np.inf)
+        lower, upper = np.maximum(first - reach, floor) / sizes, (first + reach) / sizes
+        guesses = np.vstack([first / sizes, np.outer([1e-3, 0.03, 1], np.ones(len(first)))])
+        found = least_squares(
+            residuals, guesses.clip(lower, upper), lower=lower, upper=upper, rounds=40
+        )
+        best = found.costs.argmin()
+        return found.points[best] * sizes, float(2 * found.costs[best])
+
+    def _errors(
+        self, candidates: Floats, time: float, starts: Floats, runs: Sequence[Series]
+    ) -> Floats:
+        """(sample, row, variable) from `time` on: 0 where nothing was measured, NaN on failure."""
+        times = np.concatenate([run.times for run in runs])
+        values = np.concatenate([run.values for run in runs])[times >= time]
+        offsets = times[times >= time] - time
+        distinct, places = np.unique(
+            np.round(offsets) if self.discrete else offsets, return_inverse=True
+        )
+        used, variables = candidates.any(axis=0), self.library.variables
+        model = build_model(
+            self.library,
+            used.astype(float),
+            {None: np.zeros(len(variables))},
+            start_time=time,
+            discrete=self.discrete,
+        )
+        count = max(len(candidates), len(starts))
+        weights = np.repeat(candidates[:, used], count // len(candidates), axis=0)
+        solution = Solver(model, rtol=1e-8, max_steps=MOST_STEPS).solve(
+            time + distinct,
+            dict(zip(model.parameters, weights.T, strict=True)),
+            dict(zip(variables, np.repeat(starts, count // len(starts), axis=0).T, strict=True)),
+        )
+        errors = np.moveaxis(solution.values, 0, -1)[:, places] - values
+        # Clipped so that the square of a runaway solution does not overflow.
+        return np.where(np.isnan(values), 0.0, errors.clip(-1e100, 1e100))
+
+
+def _sample(runs: Sequence[Series]) -> list[Series]:
+    step, kept = -(-len(runs) // MOST_RUNS), []
+    for run in runs[::step]:
+        end = run.complete.argmax() + MOST_TIMES
+        kept.append(replace(run, times=run.times[:end], values=run.values[:end]))
+    return kept
+
+
+def _variation(runs: Sequence[Series]) -> Floats:
+    """Each variable's sum of squares about its mean, and 1 for one that never changes."""
+    values = np.concatenate([run.values for run in runs])
+    squares = np.nansum((values - np.nanmean(values, axis=0)) ** 2, axis=0)
+    return np.where(np.nanmax(values, axis=0) > np.nanmin(values, axis=0), squares, 1.0)
