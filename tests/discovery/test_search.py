@@ -11,7 +11,8 @@ from scipy.integrate import odeint
 from scipy.stats import t as student
 
 import hortega as ht
-from hortega.learning.discovery.record import KNEES, flatness, flatten, unflatten
+from hortega.learning.discovery.scaling import flatness, flatten, unflatten
+from hortega.learning.discovery.shooting import KNEES
 
 TIMES = np.array([0, 0.7, 1.6, 2.2, 3.1, 4.3, 5.0, 6.1, 7.2, 8.0])
 HUNT = {("x", "x"), ("x", "x*y"), ("y", "y"), ("y", "x*y")}

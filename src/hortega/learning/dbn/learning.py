@@ -20,8 +20,8 @@ from hortega.learning.library import Library, build_library
 from hortega.learning.sindy.ensemble import Ensemble, ensemble_sindy, most_members
 from hortega.learning.sindy.equations import Equations, checked_threshold
 from hortega.learning.sindy.regression import Regression
-from hortega.learning.sindy.series import split_series
 from hortega.learning.sindy.solutions import Solutions, Starts
+from hortega.learning.trajectories import followed
 from hortega.model.model import Model
 
 PROXIES = 200
@@ -190,18 +190,19 @@ def from_data(
 def _started(
     library: Library, coefficients: Floats, data: Observations, omit_times: Any = ()
 ) -> Solutions:
-    runs, _ = split_series(data, (), 1, omit_times)
+    runs, _ = followed(data.runs, (), 1, omit_times)
     return Solutions.over(library, runs, discrete=True).started(coefficients)
 
 
 def _bounded(learned: Learned, data: Observations) -> Learned:
     """The versions whose mean stays within reach of the data for long after them."""
-    table, library = data.table, learned.library
-    largest = table["value"].abs().groupby(table["variable"]).max()[list(library.variables)]
+    runs, library = data.runs, learned.library
+    largest = {name: np.abs(runs.values[rows]).max() for name, rows in runs.variable.items()}
     count = len(learned.coefficients)
     values = np.repeat(np.array(list(learned.starts.values()))[:, None], count, axis=1)
-    limits, keep = REACH * largest.to_numpy(), np.ones(count, dtype=bool)
-    for _ in range(min(MOST_CHECKED_STEPS, REACH * math.ceil(np.ptp(table["time"])))):
+    limits = REACH * np.array([largest[name] for name in library.variables])
+    keep = np.ones(count, dtype=bool)
+    for _ in range(min(MOST_CHECKED_STEPS, REACH * math.ceil(np.ptp(runs.times)))):
         values = np.einsum("svt,vet->sve", library.evaluate(values), learned.coefficients)
         keep &= (np.abs(values) <= limits).all(axis=(0, 2))
         values[:, ~keep] = 0
@@ -221,10 +222,10 @@ def _bounded(learned: Learned, data: Observations) -> Learned:
 
 def _at_steps(data: Observations, terms: int, omit_times: Any) -> Observations | None:
     """The values at whole steps from the first, if they hold enough consecutive pairs."""
-    offsets = (data.table["time"] - data.table["time"].min()).to_numpy()
+    offsets = data.runs.times - data.runs.times.min()
     stepped = data.subset(np.abs(offsets - np.round(offsets)) < 1e-9)
     try:
-        runs, _ = split_series(stepped, None, 2, omit_times)
+        runs, _ = followed(stepped.runs, None, 2, omit_times)
     except DataError:
         return None
     single = np.concatenate([np.diff(run.times[run.complete]) < 1.5 for run in runs])

@@ -22,7 +22,7 @@ from hortega.learning.dbn.transitions import Transitions
 from hortega.learning.library import Library
 from hortega.learning.sindy.ensemble import Ensemble, ensemble_sindy
 from hortega.learning.sindy.equations import Equations, sindy
-from hortega.learning.sindy.series import omitted
+from hortega.learning.trajectories import omitted
 from hortega.model.functions import names_in, symbol
 from hortega.model.model import Model
 from hortega.model.noise import FAMILIES
@@ -254,7 +254,7 @@ def dbn(
     notes, rng = learned.notes if learned else (), np.random.default_rng(seed)
     if observations is not None:
         if variance == "error":
-            kept = observations.subset(~omitted(observations, learning.get("omit_times", ())))
+            kept = observations.subset(~omitted(observations.runs, learning.get("omit_times", ())))
             transitions = transitions.with_errors(kept, rng)
         elif not learned and not transitions.model.process_noise:
             transitions = transitions.with_process_noise(observations, rng)

@@ -13,8 +13,8 @@ from hortega.core.arrays import Floats, as_floats, choose_seed
 from hortega.core.errors import DataError, InputError, warn
 from hortega.data.observations import Observations
 from hortega.data.reader.reading import read_data
-from hortega.learning.sindy.derivatives import fit_polynomial
-from hortega.learning.sindy.series import Series, long_table, per_variable, split_series
+from hortega.learning.sindy.derivatives import fit_polynomial, per_variable
+from hortega.learning.trajectories import Trajectory, followed
 
 MOST_STEPS = 100_000
 POOR_FIT = 0.5
@@ -45,17 +45,17 @@ def proxy_data(
     tables = []
     for curve in curves:
         values = noisy_copies(curve, noise, 1, rng)[0]
-        tables.append(long_table(replace(curve, values=values), observations.variables))
+        tables.append(replace(curve, values=values).table(observations.variables))
     table = pd.concat(tables)
     return Observations(table, observations.units, name="proxy data", warnings=warn(*notes))
 
 
 def fitted_curves(
     data: Observations, degree: int | Mapping[str, int] | None, omit_times: Sequence[float] | float
-) -> tuple[list[Series], list[str]]:
+) -> tuple[list[Trajectory], list[str]]:
     """For each condition, its fitted polynomials at every unit of time that it spans."""
     degrees = None if degree is None else per_variable(degree, data.variables, "degree")
-    runs, notes = split_series(data, (), 0, omit_times)
+    runs, notes = followed(data.runs, (), 0, omit_times)
     curves = []
     for run in runs:
         span = run.times[-1] - run.times[0]
@@ -80,7 +80,7 @@ def fitted_curves(
     return curves, list(dict.fromkeys(notes))
 
 
-def noisy_copies(curve: Series, noise: float, count: int, rng: np.random.Generator) -> Floats:
+def noisy_copies(curve: Trajectory, noise: float, count: int, rng: np.random.Generator) -> Floats:
     """(copy, time, variable), with normal noise whose sd is the share `noise` of the curve's."""
     share = as_floats(noise, "noise")
     if share.ndim or not 0 <= share < np.inf:

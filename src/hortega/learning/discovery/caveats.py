@@ -6,38 +6,38 @@ import numpy as np
 
 from hortega.core.names import listed
 from hortega.learning.discovery.exploration import WINDOW, Pool, noise_levels
-from hortega.learning.discovery.fitting import Candidate, Fitter
-from hortega.learning.discovery.record import flatness
+from hortega.learning.discovery.fitting import Fitter, Submodel
+from hortega.learning.discovery.scaling import flatness
 
 
-def caveats(pool: Pool, best: Candidate) -> Iterator[str]:
+def caveats(pool: Pool, best: Submodel) -> Iterator[str]:
     """A sentence or two for each thing that limits the best model."""
     fitter = pool.fitter
-    record = fitter.dynamics.record
+    scaled = fitter.dynamics.scaled
     yield from _inseparable_terms(fitter, best)
     if pool.ranked()[0].score > best.score + WINDOW / 2:
-        horizon = record.clock(fitter.horizon or 1)
+        horizon = scaled.clock(fitter.horizon or 1)
         yield (
             f"Models that fit better blow up before time {horizon:g}, and are not offered. "
             "Set an earlier horizon to see them."
         )
-    if any(first for _, first, _ in fitter.pieces.stretches):
+    if any(first for _, first, _ in fitter.segments.stretches):
         yield (
             "No model follows a whole run, as happens with chaos or random disturbances, so the "
-            f"equations were fitted to {len(fitter.pieces)} short stretches. "
+            f"equations were fitted to {len(fitter.segments)} short stretches. "
             "Forecast only a short way."
         )
 
 
-def _inseparable_terms(fitter: Fitter, best: Candidate) -> Iterator[str]:
+def _inseparable_terms(fitter: Fitter, best: Submodel) -> Iterator[str]:
     """A weighted sum of variables that stays constant, within the noise, makes terms stand in."""
-    record, space = fitter.dynamics.record, fitter.dynamics.space
-    means = np.vstack([means for _, means in record.curves])
-    size = len(record.variables)
+    scaled, space = fitter.dynamics.scaled, fitter.dynamics.space
+    means = np.vstack([means for _, means in scaled.curves])
+    size = len(scaled.variables)
     has_constant = any(powers is not None and not any(powers) for powers in space.library.powers)
     if size < 2 or len(means) < size + 3 or not has_constant or not best.flows:
         return
-    spreads = np.sqrt((flatness(means, fitter.pieces.knees[best.shape]) ** -2).mean(axis=0))
+    spreads = np.sqrt((flatness(means, fitter.segments.knees[best.shape]) ** -2).mean(axis=0))
     noise = noise_levels(fitter, best) * spreads
     changing = np.flatnonzero(means.std(axis=0) > 3 * noise)
     whitened = ((means - means.mean(axis=0)) / noise)[:, changing]
@@ -46,7 +46,7 @@ def _inseparable_terms(fitter: Fitter, best: Candidate) -> Iterator[str]:
     _, singular, axes = np.linalg.svd(whitened, full_matrices=False)
     if singular[-1] < 1.25 * np.sqrt(len(means)):
         shares = np.abs(axes[-1]) * whitened.std(axis=0)
-        names = [record.variables[index] for index in changing[shares > 0.05 * shares.max()]]
+        names = [scaled.variables[index] for index in changing[shares > 0.05 * shares.max()]]
         if len(names) > 1:
             members = listed(names)
             yield (

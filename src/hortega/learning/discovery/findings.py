@@ -43,12 +43,12 @@ class Discovery(Result):
     def model(self) -> Model:
         """The most probable model, with its estimates as nominal values under wide priors."""
         selection = {"method": "discover", "settings": dict(self.settings)}
-        return self.average.translator.model(self.average.candidates[0], "discovered", selection)
+        return self.average.writer.model(self.average.candidates[0], "discovered", selection)
 
     @cached_property
     def models(self) -> tuple[Model, ...]:
         """The leading models, best first, as listed in `table`."""
-        translate, selection = self.average.translator.model, self.model.selection
+        translate, selection = self.average.writer.model, self.model.selection
         rivals = enumerate(self.average.candidates[1:MOST_LISTED], 2)
         return self.model, *(translate(one, f"discovered {n}", selection) for n, one in rivals)
 
@@ -74,14 +74,14 @@ class Discovery(Result):
         columns = {
             "weight": self.weights,
             "terms": [len(one.flows) for one in listed],
-            "equations": ["; ".join(self.average.translator.lines(one)) for one in listed],
+            "equations": ["; ".join(self.average.writer.lines(one)) for one in listed],
         }
         return pd.DataFrame(columns, index=pd.RangeIndex(1, len(listed) + 1, name="rank"))
 
     @cached_property
     def inclusion(self) -> pd.DataFrame:
         """For each equation and term: its probability, and its coefficient in the best model."""
-        library = self.average.translator.fitter.dynamics.space.library
+        library = self.average.writer.fitter.dynamics.space.library
         columns = {
             "equation": np.repeat(library.variables, len(library)),
             "term": np.tile(library.names, len(library.variables)),
@@ -93,7 +93,7 @@ class Discovery(Result):
     @cached_property
     def nonlinear(self) -> float:
         """The probability that some equation has a term that is neither constant nor linear."""
-        powers = self.average.translator.fitter.dynamics.space.library.powers
+        powers = self.average.writer.fitter.dynamics.space.library.powers
         bent: Booleans = np.array([own is None or sum(own) > 1 for own in powers])
         return min(
             float(self.average.weights @ self._coefficients[..., bent].any(axis=(1, 2))), 1.0
@@ -101,7 +101,7 @@ class Discovery(Result):
 
     @cached_property
     def _coefficients(self) -> Floats:
-        translate = self.average.translator.coefficients
+        translate = self.average.writer.coefficients
         return np.array([translate(one.flows, one.values) for one in self.average.candidates])
 
     @cached_property
@@ -111,13 +111,13 @@ class Discovery(Result):
     @property
     def headline(self) -> str:
         """The best equations, and whether the data single them out."""
-        lines = self.average.translator.lines(self.average.candidates[0])
+        lines = self.average.writer.lines(self.average.candidates[0])
         return "\n".join([*lines, self.verdict])
 
     @property
     def verdict(self) -> str:
         """In plain words, how far the data decide between the models."""
-        known = any(rate != 0 for rate in self.average.translator.fitter.dynamics.space.known)
+        known = any(rate != 0 for rate in self.average.writer.fitter.dynamics.space.known)
         nothing = "The known part is enough. " if known else "No dynamics were found. "
         start, weight = "" if self.dynamic else nothing, self.weights[0]
         if self.decisive:
@@ -155,8 +155,8 @@ class Discovery(Result):
 
     def caveats(self, request: Request) -> list[str]:
         """Warnings for a forecast."""
-        fitter = self.average.translator.fitter
-        horizon = fitter.dynamics.record.clock(fitter.horizon or 1)
+        fitter = self.average.writer.fitter
+        horizon = fitter.dynamics.scaled.clock(fitter.horizon or 1)
         if request.times[-1] <= horizon or np.isclose(request.times[-1], horizon, atol=0):
             return []
         return [
@@ -202,7 +202,7 @@ class Discovery(Result):
         """Each term's probability of belonging to each equation."""
         from hortega.figures.charts import draw_heat_map
 
-        library = self.average.translator.fitter.dynamics.space.library
+        library = self.average.writer.fitter.dynamics.space.library
         likeliest = np.sort(np.argsort(-self._probabilities.max(axis=0), kind="stable")[:20])
         return draw_heat_map(
             self._probabilities[:, likeliest].round(2),

@@ -15,7 +15,7 @@ from hortega.core.workers import Workers, spread
 from hortega.engine.solver import Solver
 from hortega.learning.discovery.dynamics import Dynamics
 from hortega.learning.discovery.plausibility import Plausibility
-from hortega.learning.discovery.record import Pieces
+from hortega.learning.discovery.shooting import Segments
 
 # The flows' values share one Cauchy prior, so that a fast system pays for its speed only once.
 VALUE_SCALE = 2.5
@@ -35,7 +35,7 @@ VALUES_PER_JOB = 400_000
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Submodel:
     """A set of flows with a point in its parameters and, once fitted, its log posterior `score`."""
 
     flows: tuple[int, ...]
@@ -60,39 +60,37 @@ class Fitter:
 
     dynamics: Dynamics
     plausibility: Plausibility
-    pieces: Pieces
+    segments: Segments
     horizon: float | None = None
 
     @cached_property
     def solver(self) -> Solver:
         """A model that needs many more steps than there are points is wild, and fails cheaply."""
-        return self.dynamics.solver(RTOL, 300 + 6 * self.pieces.times.shape[1])
+        return self.dynamics.solver(RTOL, 300 + 6 * self.segments.times.shape[1])
 
     @cached_property
     def far_solver(self) -> Solver:
         """For following whole runs up to the horizon."""
-        longest = max(len(times) for times, _ in self.pieces.record.curves)
+        longest = max(len(times) for times, _ in self.segments.scaled.curves)
         return self.dynamics.solver(RTOL, int((1000 + 10 * longest) * (self.horizon or 1)))
 
     def fit(
-        self, candidates: Sequence[Candidate], rounds: int, workers: Workers, absolute: float = 0.03
-    ) -> list[Candidate]:
+        self, candidates: Sequence[Submodel], rounds: int, workers: Workers, absolute: float = 0.03
+    ) -> list[Submodel]:
         """The candidates at their posterior modes, with scores, in the same order."""
         order = sorted(range(len(candidates)), key=lambda index: len(candidates[index].flows))
         if not order:
             return []
         widest = candidates[order[-1]]
-        each = (len(widest.flows) + 4) * len(self.pieces.weight) + 3 * len(widest.point) ** 2
+        each = (len(widest.flows) + 4) * len(self.segments.weight) + 3 * len(widest.point) ** 2
         size = max(1, VALUES_PER_JOB // each)
         jobs = [[candidates[i] for i in order[at : at + size]] for at in range(0, len(order), size)]
         work = partial(self._fit, rounds=rounds, absolute=absolute)
         fitted = [one for job in spread(work, jobs, workers if jobs[1:] else 1) for one in job]
         return [fitted[index] for index in np.argsort(order)]
 
-    def _fit(
-        self, candidates: Sequence[Candidate], rounds: int, absolute: float
-    ) -> list[Candidate]:
-        batch = Batch(self, candidates)
+    def _fit(self, candidates: Sequence[Submodel], rounds: int, absolute: float) -> list[Submodel]:
+        batch = SubmodelBatch(self, candidates)
         found = minimise(
             batch.cost,
             batch.linearise,
@@ -108,18 +106,18 @@ class Fitter:
         bounded, negative = batch.outlook(found.points, np.arange(len(candidates)))
         scores += GOES_NEGATIVE * negative
         return [
-            Candidate(one.flows, v[: len(one.flows)], k, s, one.shape, score, within)
+            Submodel(one.flows, v[: len(one.flows)], k, s, one.shape, score, within)
             for one, v, k, s, score, within in zip(
                 candidates, *batch.split(found.points), scores.tolist(), bounded, strict=True
             )
         ]
 
 
-class Batch:
+class SubmodelBatch:
     """Candidates side by side. A point is the flows' values (padded), constants, then starts."""
 
-    def __init__(self, fitter: Fitter, candidates: Sequence[Candidate]) -> None:
-        self.fitter, self.pieces = fitter, fitter.pieces
+    def __init__(self, fitter: Fitter, candidates: Sequence[Submodel]) -> None:
+        self.fitter, self.segments = fitter, fitter.segments
         space, count = fitter.dynamics.space, len(candidates)
         self.width = max(len(one.flows) for one in candidates)
         self.shared = self.width + len(space.constants)
@@ -139,13 +137,15 @@ class Batch:
         self.points *= self.free
         self.lower = np.full(self.points.shape[1], -np.inf)
         if fitter.horizon:
-            self.lower[self.shared :][np.tile(fitter.plausibility.positive, len(self.pieces))] = 0.0
+            self.lower[self.shared :][np.tile(fitter.plausibility.positive, len(self.segments))] = (
+                0.0
+            )
         self._tails = np.array([(1 + len(one.flows)) / 2 for one in candidates])
         self._lift = fitter.dynamics.lift[self.flows]
 
     def split(self, points: Floats) -> tuple[Floats, Floats, Floats]:
-        """Values, constants and starts (k, piece, variable)."""
-        starts = points[:, self.shared :].reshape(len(points), len(self.pieces), -1)
+        """Values, constants and starts (k, segment, variable)."""
+        starts = points[:, self.shared :].reshape(len(points), len(self.segments), -1)
         return points[:, : self.width], points[:, self.width : self.shared], starts
 
     def coefficients(self, points: Floats, which: Integers) -> Floats:
@@ -157,7 +157,7 @@ class Batch:
 
     def cost(self, points: Floats, which: Integers) -> Floats:
         """Minus the log posterior density of the parameters, up to `log_evidence`'s constants."""
-        residuals, _ = self.pieces.residuals(self.predict(points, which), self.shapes[which])
+        residuals, _ = self.segments.residuals(self.predict(points, which), self.shapes[which])
         misfit, _ = self.noise(residuals, which)
         values, constants, _ = self.split(points)
         return np.asarray(
@@ -172,8 +172,10 @@ class Batch:
 
         Each variance has an inverse-gamma prior about a common level, and is integrated out.
         """
-        counts = self.pieces.counts
-        squares = residuals**2 @ self.pieces.membership + self.pieces.scatter[self.shapes[which]]
+        counts = self.segments.counts
+        squares = (
+            residuals**2 @ self.segments.membership + self.segments.scatter[self.shapes[which]]
+        )
         squares += counts * LEAST_NOISE**2
         precisions = counts / squares
         for _ in range(3):
@@ -193,31 +195,31 @@ class Batch:
 
     def normal_equations(self, points: Floats, which: Integers) -> tuple[Floats, Floats]:
         """The gradient and the Gauss-Newton curvature of minus the log likelihood."""
-        pieces, shared, count = self.pieces, self.shared, len(points)
-        size = len(pieces.counts)
-        # Pieces are independent, so one nudge serves for a variable's start in all of them.
+        segments, shared, count = self.segments, self.shared, len(points)
+        size = len(segments.counts)
+        # Segments are independent, so one nudge serves for a variable's start in all of them.
         moving = np.hstack([self.free[which, :shared], np.ones((count, size), dtype=bool)])
         rows, columns = np.nonzero(moving)
         nudges = np.zeros((shared + size, points.shape[1]))
         nudges[:shared, :shared] = np.eye(shared)
-        nudges[shared:, shared:] = np.tile(np.eye(size), len(pieces))
+        nudges[shared:, shared:] = np.tile(np.eye(size), len(segments))
         base = self.coefficients(points, which)
         moved, flow = base[rows], columns < self.width
         moved[flow] += NUDGE * self._lift[which[rows[flow]], columns[flow]]
         found = self._predict(
             np.vstack([base, moved]), np.vstack([points, points[rows] + NUDGE * nudges[columns]])
         )
-        residuals, weights = pieces.residuals(found[:count], self.shapes[which])
-        root = np.sqrt(self.noise(residuals, which)[1])[:, pieces.variable]
+        residuals, weights = segments.residuals(found[:count], self.shapes[which])
+        root = np.sqrt(self.noise(residuals, which)[1])[:, segments.variable]
         slopes = np.zeros((*moving.shape, found.shape[1]))
         slopes[rows, columns] = found[count:] - found[rows]
         slopes *= (weights * root / NUDGE)[:, None]
-        slopes = pieces.decorrelate(slopes, self.shapes[which])
+        slopes = segments.decorrelate(slopes, self.shapes[which])
 
-        slopes = slopes.reshape(*moving.shape, len(pieces), -1).swapaxes(1, 2)
+        slopes = slopes.reshape(*moving.shape, len(segments), -1).swapaxes(1, 2)
         blocks = slopes @ slopes.swapaxes(2, 3)
-        pulls = (slopes @ (residuals * root).reshape(count, len(pieces), -1, 1))[..., 0]
-        own = shared + np.arange(len(pieces) * size).reshape(-1, size)
+        pulls = (slopes @ (residuals * root).reshape(count, len(segments), -1, 1))[..., 0]
+        own = shared + np.arange(len(segments) * size).reshape(-1, size)
         curvature = np.zeros((count, points.shape[1], points.shape[1]))
         curvature[:, :shared, :shared] = blocks[:, :, :shared, :shared].sum(axis=1)
         curvature[:, shared:, :shared] = blocks[:, :, shared:, :shared].reshape(
@@ -238,17 +240,17 @@ class Batch:
         with np.errstate(all="ignore"):
             signs, volumes = np.linalg.slogdet(self.precision(curvatures))
             flows = self.free[:, : self.width].sum(axis=1)
-            scores = self.pieces.bonus[self.shapes] - costs - 0.5 * volumes
+            scores = self.segments.bonus[self.shapes] - costs - 0.5 * volumes
         scores += flows * np.log(np.sqrt(2) / VALUE_SCALE) + [lgamma(x) for x in self._tails]
         return np.where(np.isfinite(scores) & (signs > 0), scores, -np.inf)
 
     def outlook(self, points: Floats, which: Integers) -> tuple[Booleans, Booleans]:
         """Whether each model stays bounded up to the horizon, and whether it goes negative."""
-        fitter, pieces = self.fitter, self.pieces
+        fitter, segments = self.fitter, self.segments
         if not fitter.horizon:
             return np.ones(len(points), dtype=bool), np.zeros(len(points), dtype=bool)
         _, constants, starts = self.split(points)
-        starts, onsets = pieces.run_starts(starts), pieces.record.onsets
+        starts, onsets = segments.run_starts(starts), segments.scaled.onsets
         times = (fitter.horizon - onsets)[:, None] * np.linspace(0, 1, 17)
         coefficients = self.coefficients(points, which)
         states = fitter.dynamics.solve(
@@ -256,15 +258,17 @@ class Batch:
         )
         # Steady exponential growth is no blow-up, so the limit grows as the data did.
         with np.errstate(over="ignore"):
-            limit = BLOW_UP * pieces.record.largest * pieces.record.growth ** (fitter.horizon - 1)
+            limit = (
+                BLOW_UP * segments.scaled.largest * segments.scaled.growth ** (fitter.horizon - 1)
+            )
         bounded = (np.abs(states).max(axis=(2, 3)) <= limit[:, None]).all(axis=0)
         negative = (states[fitter.plausibility.positive] < -0.1).any(axis=(0, 2, 3))
         return bounded, np.asarray(negative)
 
     def _predict(self, coefficients: Floats, points: Floats) -> Floats:
-        pieces, (_, constants, starts) = self.pieces, self.split(points)
+        segments, (_, constants, starts) = self.segments, self.split(points)
         states = self.fitter.dynamics.solve(
-            self.fitter.solver, coefficients, constants, starts, pieces.onsets, pieces.times
+            self.fitter.solver, coefficients, constants, starts, segments.onsets, segments.times
         )
         rows = states.swapaxes(0, 1).reshape(len(points), -1)
-        return np.asarray(rows.take(pieces.source, axis=1))
+        return np.asarray(rows.take(segments.source, axis=1))

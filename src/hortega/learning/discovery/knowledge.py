@@ -17,7 +17,7 @@ from hortega.core.errors import InputError, ModelError, require_known
 from hortega.core.names import unused_name
 from hortega.data.observations import as_names
 from hortega.engine.formulas import Formulas
-from hortega.learning.discovery.record import Record
+from hortega.learning.discovery.scaling import ScaledRuns
 from hortega.learning.library import Library, build_library
 from hortega.model import algebra
 from hortega.model.functions import TIME, names_in, symbol
@@ -35,7 +35,7 @@ Terms = Mapping[str, Any] | Iterable[str] | None
 
 
 @dataclass(frozen=True)
-class Space:
+class ModelSpace:
     """The models on offer: a known part, plus any set of flows.
 
     A flow is one term with one coefficient. It changes a single variable or, where totals are
@@ -93,7 +93,7 @@ class Space:
 
 
 def build_space(
-    record: Record,
+    scaled: ScaledRuns,
     *,
     degree: int | None,
     terms: Iterable[str],
@@ -104,9 +104,9 @@ def build_space(
     signs: Mapping[str, Mapping[str, Any]] | None,
     nonnegative: Iterable[str],
     conserved: Iterable[str],
-) -> Space:
+) -> ModelSpace:
     """Check the user's knowledge against the data, and list the flows that it leaves."""
-    variables = record.variables
+    variables = scaled.variables
     given = _known_model(known, variables)
     signed = _per_equation(signs, variables, "signs")
     needed = _per_equation(require, variables, "require")
@@ -138,10 +138,10 @@ def build_space(
         return equation, library.terms.index(term)
 
     rates = tuple(_written_out(given.equations[name], given) for name in variables)
-    fixed, constants = _constants(given, library, rates, record)
+    fixed, constants = _constants(given, library, rates, scaled)
     nominal = {**fixed, **{name: prior.median for name, prior in constants.items()}}
     evaluate = evaluator(library, list(nominal))
-    times, states = _data_points(record)
+    times, states = _data_points(scaled)
     columns = evaluate(states, times, list(nominal.values()))
     if not (finite := np.isfinite(columns**2).all(axis=0)).all():
         raise InputError(f"The term {library.names[finite.argmin()]} is not finite on these data.")
@@ -154,7 +154,7 @@ def build_space(
     for name in as_names(nonnegative):
         require_known(name, variables, "variable")
         declared[variables.index(name)] = True
-    floored = np.where(declared | record.positive, np.maximum(states, 0), states)
+    floored = np.where(declared | scaled.positive, np.maximum(states, 0), states)
     swings = (evaluate(floored, times, list(nominal.values())) < 0).any(axis=0)
     # A variable stays above zero if whatever removes it stops when it runs out.
     may[..., 0] &= ~declared[:, None] | vanishes
@@ -193,7 +193,7 @@ def build_space(
                 f"The term {text} is required for {variables[equation]}, but it is also forbidden, "
                 "ruled out by a sign or a conserved total, or zero throughout the data."
             )
-    return Space(
+    return ModelSpace(
         library,
         rates,
         fixed,
@@ -221,9 +221,9 @@ def evaluator(library: Library, constants: Sequence[str]) -> Callable[..., Float
     return evaluate
 
 
-def _data_points(record: Record) -> tuple[Floats, Floats]:
-    times, states = (np.concatenate(parts) for parts in zip(*record.curves, strict=True))
-    return record.clock(times), states * record.units
+def _data_points(scaled: ScaledRuns) -> tuple[Floats, Floats]:
+    times, states = (np.concatenate(parts) for parts in zip(*scaled.curves, strict=True))
+    return scaled.clock(times), states * scaled.units
 
 
 def _known_model(known: Model | str | None, variables: Sequence[str]) -> Model:
@@ -310,15 +310,15 @@ def _saturating_terms(variables: Sequence[str]) -> list[Expr]:
 
 
 def _constants(
-    given: Model, library: Library, rates: Sequence[Expr], record: Record
+    given: Model, library: Library, rates: Sequence[Expr], scaled: ScaledRuns
 ) -> tuple[dict[str, float], dict[str, Prior]]:
     """As in any model, a value alone is fixed unless nothing has a prior."""
     fixed, priors = {}, {}
-    for name in sorted(names_in(*rates, *library.terms) - set(record.variables)):
+    for name in sorted(names_in(*rates, *library.terms) - set(scaled.variables)):
         if name in given.priors:
             priors[name] = given.priors[name]
         elif name not in given.parameters:
-            guess = _guess(name, library, given, record)
+            guess = _guess(name, library, given, scaled)
             priors[name] = Prior("lognormal", (guess, CONSTANT_SD_OF_LOG))
         elif given.priors:
             fixed[name] = given.parameters[name]
@@ -327,13 +327,13 @@ def _constants(
     return fixed, priors
 
 
-def _guess(name: str, library: Library, given: Model, record: Record) -> float:
+def _guess(name: str, library: Library, given: Model, scaled: ScaledRuns) -> float:
     """A size for a constant, among the data's own scales: one at which it bends its term."""
     term = next(term for term in library.terms if name in names_in(term))
-    new = sorted(names_in(term) - {*record.variables, *given.parameters})
-    pairs = zip(record.variables, record.units, strict=True)
+    new = sorted(names_in(term) - {*scaled.variables, *given.parameters})
+    pairs = zip(scaled.variables, scaled.units, strict=True)
     scales = [unit for variable, unit in pairs if variable in names_in(term)]
-    scales += [record.span / 3] if TIME in term.free_symbols else []
+    scales += [scaled.span / 3] if TIME in term.free_symbols else []
     if not scales or len(new) > 3 or symbol(name) in sympy.Mul.make_args(term):
         raise InputError(
             f"In the term {expression_text(term)}, '{name}' is not a measured variable, and its "
@@ -343,7 +343,7 @@ def _guess(name: str, library: Library, given: Model, record: Record) -> float:
     grid = np.stack(np.meshgrid(*[options] * len(new)), axis=-1).reshape(-1, len(new))
     trials = grid[:, None] * np.vstack([np.ones(len(new)), 1 + 0.01 * np.eye(len(new))])
     evaluate = evaluator(Library(library.variables, (term,)), [*new, *given.parameters])
-    times, states = _data_points(record)
+    times, states = _data_points(scaled)
     values = [*np.moveaxis(trials, -1, 0)[..., None], *given.parameters.values()]
     with np.errstate(all="ignore"):
         shapes = evaluate(np.abs(states), times, values)[..., 0]

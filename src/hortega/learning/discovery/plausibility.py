@@ -8,7 +8,7 @@ level off, and what one variable loses another often gains.
 import numpy as np
 
 from hortega.core.arrays import Booleans, Floats, Integers
-from hortega.learning.discovery.knowledge import Space
+from hortega.learning.discovery.knowledge import ModelSpace
 
 # Log odds of a term, (as a loss, as a gain), by how it involves the equation's own variable.
 SOURCE = (-5.0, -2.5)  # 1
@@ -35,7 +35,7 @@ class Plausibility:
     Models are rows of flow numbers, padded with `len(space)`.
     """
 
-    def __init__(self, space: Space, positive: Booleans) -> None:
+    def __init__(self, space: ModelSpace, positive: Booleans) -> None:
         self.positive = positive = positive | space.nonnegative
         odds, losses = _log_odds(space, positive)
         # Signed flow 2*m + s is flow m with a negative (s = 0) or positive (s = 1) coefficient.
@@ -81,7 +81,7 @@ class Plausibility:
         return np.asarray(gains)
 
 
-def _log_odds(space: Space, positive: Booleans) -> tuple[Floats, Booleans]:
+def _log_odds(space: ModelSpace, positive: Booleans) -> tuple[Floats, Booleans]:
     """(variable, term, sign), and whether a negative coefficient is a loss of something present."""
     size = len(positive)
     odds = np.zeros((size, len(space.library), 2))

@@ -8,11 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from hortega.core.arrays import Booleans, Floats
-from hortega.learning.discovery.fitting import START_SD, Batch, Candidate, Fitter
+from hortega.learning.discovery.fitting import START_SD, Fitter, Submodel, SubmodelBatch
 from hortega.learning.discovery.knowledge import evaluator
 from hortega.learning.discovery.plausibility import RULED_OUT
-from hortega.learning.discovery.record import KNEES, flatness
-from hortega.learning.discovery.subsets import VALUE_SD, Regression, best_subsets
+from hortega.learning.discovery.scaling import flatness
+from hortega.learning.discovery.shooting import KNEES
+from hortega.learning.discovery.subsets import VALUE_SD, NormalEquations, best_subsets
 from hortega.learning.library import Library
 
 WILD_VALUES = 200_000
@@ -20,61 +21,61 @@ WILD_VALUES = 200_000
 
 def most_flows(fitter: Fitter) -> int:
     """A model must leave some values over, beyond its starts, to be judged by."""
-    pieces, space = fitter.pieces, fitter.dynamics.space
-    runs, size = len(pieces.record.runs), len(pieces.counts)
-    spare = int(np.count_nonzero(pieces.weight)) - (runs + 1) * size
+    segments, space = fitter.segments, fitter.dynamics.space
+    runs, size = len(segments.scaled.conditions), len(segments.counts)
+    spare = int(np.count_nonzero(segments.weight)) - (runs + 1) * size
     return max(1, len(space.required), min(spare, 5 * size + 2 + len(space.required)))
 
 
 def first_guesses(
     fitter: Fitter, rng: np.random.Generator, shape: int, trust: float, keep: int
-) -> list[Candidate]:
+) -> list[Submodel]:
     """The best subsets for the integral form, x(t) = x(0) + the integral of the terms.
 
     The integrals run along the data, so no equation is solved and no noise is differentiated.
     The regression overlooks the noise in its terms; `trust` scales how much it is believed.
     """
-    dynamics, pieces = fitter.dynamics, fitter.pieces
-    space, record = dynamics.space, dynamics.record
+    dynamics, segments = fitter.dynamics, fitter.segments
+    space, scaled = dynamics.space, dynamics.scaled
     draws = 1 + 15 * bool(space.constants)
     constants = rng.standard_normal((draws, len(space.constants))) * (np.arange(draws) > 0)[:, None]
     names = [*space.fixed, *space.constants]
     terms = evaluator(space.library, names)
     has_known = any(rate != 0 for rate in space.known)
-    known = evaluator(Library(record.variables, space.known), names) if has_known else None
+    known = evaluator(Library(scaled.variables, space.known), names) if has_known else None
 
     times = np.array(
-        [np.pad(t, (0, pieces.times.shape[1] - len(t)), "edge") for t, _ in pieces.curves]
+        [np.pad(t, (0, segments.times.shape[1] - len(t)), "edge") for t, _ in segments.curves]
     )
     means = np.array(
-        [np.pad(x, ((0, times.shape[1] - len(x)), (0, 0)), "edge") for _, x in pieces.curves]
+        [np.pad(x, ((0, times.shape[1] - len(x)), (0, 0)), "edge") for _, x in segments.curves]
     )
     steps = np.diff(times, axis=1)[..., None]
     present = np.insert(steps > 0, 0, True, axis=1)
     weights = present * flatness(means, KNEES[shape]) ** 2 * rng.gamma(4, 1 / 4, means.shape)
-    middles = _midpoints(steps, means, record.positive)
+    middles = _midpoints(steps, means, scaled.positive)
 
     def integrate(function: Callable[..., Floats], values: Floats) -> Floats:
-        """Simpson's rule: (piece, time, output)."""
+        """Simpson's rule: (segment, time, output)."""
         given = [*space.fixed.values(), *values]
-        clock = record.clock(times)
-        ends = function(means * record.units, clock, given)
-        inner = function(middles * record.units, (clock[:, 1:] + clock[:, :-1]) / 2, given)
+        clock = scaled.clock(times)
+        ends = function(means * scaled.units, clock, given)
+        inner = function(middles * scaled.units, (clock[:, 1:] + clock[:, :-1]) / 2, given)
         areas = np.nan_to_num(
             steps * (ends[:, 1:] + 4 * inner + ends[:, :-1]) / 6, posinf=0, neginf=0
         )
         return np.asarray(np.insert(np.cumsum(areas, axis=1), 0, 0.0, axis=1))
 
-    def regress(scores: Floats) -> tuple[float, Regression, Floats, Floats, Floats]:
+    def regress(scores: Floats) -> tuple[float, NormalEquations, Floats, Floats, Floats]:
         values = space.constant_values(scores)
         areas = integrate(terms, values) / dynamics.term_units
-        targets = means - (integrate(known, values) * record.span / record.units if known else 0)
+        targets = means - (integrate(known, values) * scaled.span / scaled.units if known else 0)
         shares = weights / weights.sum(axis=1, keepdims=True)
         levels, offsets = (shares * targets).sum(axis=1), shares.swapaxes(1, 2) @ areas
         gram, pull = np.zeros((len(space), len(space))), np.zeros(len(space))
         misfit = total = 0.0
-        count = int(present.sum()) - len(pieces)
-        for index in range(len(record.variables)):
+        count = int(present.sum()) - len(segments)
+        for index in range(len(scaled.variables)):
             root = np.sqrt(weights[..., index])
             rows = ((areas - offsets[:, None, index]) * root[..., None]).reshape(root.size, -1)
             target = ((targets[..., index] - levels[:, None, index]) * root).ravel()
@@ -87,8 +88,8 @@ def first_guesses(
             variance = left / max(count - float((inverse * own).sum()), 0.3 * count) / trust
             gram, pull = gram + own / variance, pull + towards / variance
             misfit, total = misfit + count * np.log(left), total + squares / variance
-        count = count * len(record.variables)
-        problem = Regression(gram, pull, total, count * trust, 0.2 * count * trust)
+        count = count * len(scaled.variables)
+        problem = NormalEquations(gram, pull, total, count * trust, 0.2 * count * trust)
         return misfit + float(scores @ scores), problem, scores, levels, offsets
 
     _, problem, scores, levels, offsets = min(map(regress, constants), key=lambda found: found[0])
@@ -97,9 +98,9 @@ def first_guesses(
         problem, fitter.plausibility, [()], most_flows(fitter), keep
     ):
         coefficients = np.tensordot(values, dynamics.entries[list(flows)], 1)
-        starts = (levels - (offsets * coefficients).sum(axis=2) + pieces.first_values) / 2
-        starts = np.where(record.positive, np.abs(starts), starts)
-        guesses.append(Candidate(flows, values, scores, starts, shape))
+        starts = (levels - (offsets * coefficients).sum(axis=2) + segments.first_values) / 2
+        starts = np.where(scaled.positive, np.abs(starts), starts)
+        guesses.append(Submodel(flows, values, scores, starts, shape))
     return guesses
 
 
@@ -115,7 +116,7 @@ def _midpoints(steps: Floats, means: Floats, positive: Booleans) -> Floats:
     )
 
 
-def neighbours(fitter: Fitter, parent: Candidate, keep: int) -> list[Candidate]:
+def neighbours(fitter: Fitter, parent: Submodel, keep: int) -> list[Submodel]:
     """The subsets that promise most, best first, with the scores that they are expected to reach.
 
     Every model that fits follows much the same curves, so near the parent's curves the
@@ -124,7 +125,7 @@ def neighbours(fitter: Fitter, parent: Candidate, keep: int) -> list[Candidate]:
     size = len(fitter.dynamics.space)
     values = np.zeros(size)
     values[list(parent.flows)] = parent.values
-    batch = Batch(fitter, [replace(parent, flows=tuple(range(size)), values=values)])
+    batch = SubmodelBatch(fitter, [replace(parent, flows=tuple(range(size)), values=values)])
     with np.errstate(all="ignore"):
         (gradient,), (curvature,) = batch.normal_equations(batch.points, np.zeros(1, dtype=int))
     if not np.isfinite(curvature).all() or curvature.max() > 1e14:
@@ -136,9 +137,9 @@ def neighbours(fitter: Fitter, parent: Candidate, keep: int) -> list[Candidate]:
     response = np.linalg.solve(curvature[size:, size:] + np.diag(stiffness), pushes)
     gram = curvature[:size, :size] - curvature[:size, size:] @ response[:, 1:]
     slope = gradient[:size] - curvature[:size, size:] @ response[:, 0]
-    count = float(fitter.pieces.counts.sum())
+    count = float(fitter.segments.counts.sum())
     squares = 0.9 * count - 2 * slope @ values + values @ gram @ values
-    problem = Regression(gram, gram @ values - slope, squares, count, 0.1 * count)
+    problem = NormalEquations(gram, gram @ values - slope, squares, count, 0.1 * count)
     found = best_subsets(problem, fitter.plausibility, [parent.flows], most_flows(fitter), keep)
     level = next((score for score, flows, _ in found if flows == parent.flows), found[-1][0])
     children = []
@@ -146,18 +147,20 @@ def neighbours(fitter: Fitter, parent: Candidate, keep: int) -> list[Candidate]:
         moved = others - response[:, 0] - response[:, 1:][:, flows] @ own + response[:, 1:] @ values
         constants, starts = np.split(moved, [len(parent.constants)])
         starts, expected = starts.reshape(parent.starts.shape), parent.score + score - level
-        children.append(Candidate(flows, own, constants, starts, parent.shape, expected))
+        children.append(Submodel(flows, own, constants, starts, parent.shape, expected))
     return children
 
 
-def wild_guesses(fitter: Fitter, rng: np.random.Generator, shape: int) -> list[Candidate]:
+def wild_guesses(fitter: Fitter, rng: np.random.Generator, shape: int) -> list[Submodel]:
     """The best of many models drawn from the prior, at speeds up to those that the data would miss.
 
     When a cycle or a burst falls between the points, no regression along the data can see it.
     """
-    dynamics, pieces, prior = fitter.dynamics, fitter.pieces, fitter.plausibility
-    space, size = dynamics.space, len(pieces.counts)
-    count = int(np.clip(WILD_VALUES // len(pieces.weight), 200, min(3000, 200 * len(space) + 200)))
+    dynamics, segments, prior = fitter.dynamics, fitter.segments, fitter.plausibility
+    space, size = dynamics.space, len(segments.counts)
+    count = int(
+        np.clip(WILD_VALUES // len(segments.weight), 200, min(3000, 200 * len(space) + 200))
+    )
     flows, values = np.zeros((count, 0), dtype=np.int64), np.zeros((count, 0))
     largest = most_flows(fitter)
     ones = np.ones((count, len(space)))
@@ -175,9 +178,9 @@ def wild_guesses(fitter: Fitter, rng: np.random.Generator, shape: int) -> list[C
     order = np.argsort(flows, axis=1)
     flows, values = np.take_along_axis(flows, order, 1), np.take_along_axis(values, order, 1)
     constants = rng.standard_normal((count, len(space.constants)))
-    starts = np.where(prior.positive, np.abs(pieces.first_values), pieces.first_values)
+    starts = np.where(prior.positive, np.abs(segments.first_values), segments.first_values)
     guesses = [
-        Candidate(tuple(own[:used].tolist()), numbers[:used], scores, starts, shape)
+        Submodel(tuple(own[:used].tolist()), numbers[:used], scores, starts, shape)
         for own, numbers, scores, used in zip(
             flows, values, constants, (flows < len(space)).sum(axis=1), strict=True
         )
@@ -185,7 +188,7 @@ def wild_guesses(fitter: Fitter, rng: np.random.Generator, shape: int) -> list[C
     ]
     if not guesses:
         return []
-    batch = Batch(fitter, guesses)
+    batch = SubmodelBatch(fitter, guesses)
     with np.errstate(all="ignore"):
         costs = batch.cost(batch.points, np.arange(len(guesses)))
     return [guesses[index] for index in np.argsort(costs)[: count // 40]]

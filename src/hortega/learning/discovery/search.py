@@ -19,11 +19,11 @@ from hortega.learning.discovery.caveats import caveats
 from hortega.learning.discovery.dynamics import Dynamics
 from hortega.learning.discovery.exploration import SHORT_ROUNDS, WHOLE_ROUNDS, WINDOW, Pool, explore
 from hortega.learning.discovery.findings import Discovery
-from hortega.learning.discovery.fitting import Candidate
+from hortega.learning.discovery.fitting import Submodel
 from hortega.learning.discovery.knowledge import Terms, build_space
 from hortega.learning.discovery.plausibility import RULED_OUT
-from hortega.learning.discovery.record import Record
-from hortega.learning.discovery.translation import Translator
+from hortega.learning.discovery.scaling import ScaledRuns
+from hortega.learning.discovery.translation import ModelWriter
 from hortega.model.model import Model
 
 USUAL_HORIZON, FARTHEST_HORIZON = 2.5, 100.0
@@ -48,7 +48,7 @@ def discover(
 ) -> Discovery:
     """Find differential equations that explain the data, and say how sure they are.
 
-    Candidate models are solved and fitted to the raw values, and weighed by their evidence.
+    Submodel models are solved and fitted to the raw values, and weighed by their evidence.
     There is nothing to tune, and the answer does not depend on units. Each `condition` is a run
     of the same equations from its own start.
 
@@ -70,7 +70,7 @@ def discover(
     """
     observations, seed = read_data(data), choose_seed(seed)
     count_workers(workers)
-    record = Record.of(observations)
+    scaled = ScaledRuns.of(observations.runs)
     knowledge: dict[str, Any] = {
         "degree": degree,
         "terms": as_names(terms or ()),
@@ -82,18 +82,18 @@ def discover(
         "nonnegative": as_names(nonnegative or ()),
         "conserved": as_names(conserved or ()),
     }
-    reach = _reach(horizon, record)
-    dynamics = Dynamics(build_space(record, **knowledge), record)
+    reach = _reach(horizon, scaled)
+    dynamics = Dynamics(build_space(scaled, **knowledge), scaled)
     with progress("Searching for equations", SHORT_ROUNDS + WHOLE_ROUNDS) as advance:
         pool = explore(dynamics, reach, np.random.default_rng(seed), workers, advance)
         offered = _offered(pool)
     weights = np.exp(np.array([one.score for one in offered]) - offered[0].score)
-    translator = Translator.suiting(pool.fitter, offered[0])
+    writer = ModelWriter.suiting(pool.fitter, offered[0])
     stated = {key: value for key, value in knowledge.items() if value or key == "degree"}
     stated |= {} if horizon is None else {"horizon": float(horizon)}
     return Discovery(
         data=observations,
-        average=Average(translator, offered, weights / weights.sum()),
+        average=Average(writer, offered, weights / weights.sum()),
         fitted=len(pool.best),
         search=discover,
         seed=seed,
@@ -102,23 +102,23 @@ def discover(
     )
 
 
-def _reach(horizon: float | None, record: Record) -> float:
-    """The horizon on the record's clock."""
+def _reach(horizon: float | None, scaled: ScaledRuns) -> float:
+    """The horizon on the scaled clock."""
     if horizon is None:
         return USUAL_HORIZON
     value = as_floats(horizon, "horizon")
-    if value.ndim or not 0 <= (reach := (value - record.origin) / record.span) <= FARTHEST_HORIZON:
-        latest = record.clock(FARTHEST_HORIZON)
+    if value.ndim or not 0 <= (reach := (value - scaled.origin) / scaled.span) <= FARTHEST_HORIZON:
+        latest = scaled.clock(FARTHEST_HORIZON)
         raise InputError(
-            f"horizon must be a time from {record.origin:g} to {latest:g}, not {horizon}."
+            f"horizon must be a time from {scaled.origin:g} to {latest:g}, not {horizon}."
         )
     return max(float(reach), 1.0)
 
 
-def _offered(pool: Pool) -> list[Candidate]:
+def _offered(pool: Pool) -> list[Submodel]:
     """The models that stay bounded, obey the user's knowledge and carry any weight, best first."""
 
-    def admissible() -> list[Candidate]:
+    def admissible() -> list[Submodel]:
         prior = pool.fitter.plausibility
         found = [one for one in pool.leaders() if one.bounded]
         flows = (np.array([one.flows], dtype=np.int64) for one in found)

@@ -16,7 +16,7 @@ Flows = tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Regression:
+class NormalEquations:
     """A least-squares problem in the values v of all flows, with `count` values of unit noise.
 
     Its sum of squares is `squares - 2 pull·v + v·gram·v`. The noise level is estimated anew for
@@ -31,7 +31,7 @@ class Regression:
 
 
 def best_subsets(
-    problem: Regression, prior: Plausibility, start: Iterable[Flows], largest: int, keep: int
+    problem: NormalEquations, prior: Plausibility, start: Iterable[Flows], largest: int, keep: int
 ) -> list[tuple[float, Flows, Floats]]:
     """The `keep` best subsets met, best first: approximate log posterior, flows and values."""
     size = len(problem.pull)

@@ -6,22 +6,33 @@ stands by and their slopes. None depends on the units of time or of the variable
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from hortega.core.arrays import Floats
-from hortega.core.errors import DataError
+from hortega.core.arrays import Floats, as_count
+from hortega.core.errors import DataError, InputError, require_known
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 LEAST_POINTS = 3
+MOST_DEGREE = 20
 SMOOTHING_STEP = 4.0
 VARIATION_ROUNDS = 100
+
+
+def per_variable(degree: Any, variables: Sequence[str], name: str) -> dict[str, int]:
+    """A polynomial's degree for each variable, from one for all or a mapping."""
+    given = degree if isinstance(degree, Mapping) else dict.fromkeys(variables, degree)
+    for variable in given:
+        require_known(variable, variables, "variable")
+    if missing := [variable for variable in variables if variable not in given]:
+        raise InputError(f"{name} gives no degree for {', '.join(missing)}.")
+    return {variable: as_count(given[variable], name, 1, MOST_DEGREE) for variable in variables}
 
 
 def fit_polynomial(times: Floats, values: Floats, degree: int) -> Polynomial:

@@ -14,17 +14,14 @@ from hortega.core.arrays import Booleans, Floats, Integers, as_floats
 from hortega.core.errors import DataError, InputError, require_known, warn
 from hortega.core.results import Result
 from hortega.data.observations import Observations, as_names
+from hortega.data.runs import Factor
 from hortega.learning.assembly import build_model, equation_lines
 from hortega.learning.library import Library, aliased_terms, build_library
 from hortega.learning.sindy import derivatives
+from hortega.learning.sindy.arrays import as_observations
 from hortega.learning.sindy.regression import Regression
-from hortega.learning.sindy.series import (
-    Series,
-    as_observations,
-    per_variable,
-    split_series,
-)
 from hortega.learning.sindy.solutions import ASTRAY, Solutions
+from hortega.learning.trajectories import Trajectory, followed
 from hortega.model.model import Model
 
 if TYPE_CHECKING:
@@ -57,7 +54,7 @@ class Equations(Result):
     coefficients: Floats
     regression: Regression
     times: Floats
-    rows: Mapping[str | None, Integers]
+    rows: Sequence[Integers]
     solutions: Solutions
     discrete: bool
     method: str = "sindy"
@@ -204,11 +201,11 @@ def regress(data: Any, times: Any, names: Sequence[str] | None, **options: Any) 
     degrees = None
     if settings["derivative"] == "polynomial":
         given = 3 if polynomial_degree is None else polynomial_degree
-        degrees = settings["polynomial_degree"] = per_variable(
+        degrees = settings["polynomial_degree"] = derivatives.per_variable(
             given, variables, "polynomial_degree"
         )
     least = 2 if discrete else derivatives.LEAST_POINTS
-    series, notes = split_series(observations, runs, least, settings["omit_times"])
+    series, notes = followed(observations.runs, runs, least, settings["omit_times"])
     parts = [
         _steps(run) if discrete else _slopes(run, variables, settings["derivative"], degrees)
         for run in series
@@ -225,7 +222,7 @@ def regress(data: Any, times: Any, names: Sequence[str] | None, **options: Any) 
     negligible = (NEGLIGIBLE_STEP if discrete else NEGLIGIBLE_SLOPE) ** 2 * change
     regression = Regression(columns[:, ~aliased], targets, settings["threshold"], negligible)
     library = library.subset(~aliased)
-    conditions = np.repeat([run.condition or "" for run in series], [len(p[0]) for p in parts])
+    conditions = pd.Series([run.condition for run in series]).repeat([len(p[0]) for p in parts])
     solutions = Solutions.over(library, series, discrete=discrete)
     if not discrete:
         # Solutions are judged against the smoothed values, so that noise is not held against them.
@@ -242,7 +239,7 @@ def regress(data: Any, times: Any, names: Sequence[str] | None, **options: Any) 
         coefficients=regression.fit(),
         regression=regression,
         times=moments,
-        rows={c or None: np.flatnonzero(conditions == c) for c in dict.fromkeys(conditions)},
+        rows=Factor.of(conditions).rows,
         solutions=solutions,
         discrete=discrete,
         settings=settings,
@@ -295,10 +292,9 @@ def _differing(found: Equations) -> Booleans:
     if len(found.rows) < 2:
         return np.zeros(len(kept), dtype=bool)
     apart = np.zeros(len(kept))
-    for rows in found.rows.values():
-        if len(rows):
-            own = Regression(regression.columns[rows], regression.targets[rows])
-            apart += ((own.targets - own.columns @ own.refit(kept).T) ** 2).sum(axis=0)
+    for rows in found.rows:
+        own = Regression(regression.columns[rows], regression.targets[rows])
+        apart += ((own.targets - own.columns @ own.refit(kept).T) ** 2).sum(axis=0)
     apart, terms = np.maximum(apart, regression.negligible), kept.sum(axis=1)
     gain = (found.residuals**2).sum(axis=0) - apart
     added, spare = terms * (len(found.rows) - 1), len(found.times) - terms * len(found.rows)
@@ -310,7 +306,7 @@ Rows = tuple[Floats, Floats, Floats, Floats]
 
 
 def _slopes(
-    run: Series, variables: Sequence[str], method: str, degrees: Mapping[str, int] | None
+    run: Trajectory, variables: Sequence[str], method: str, degrees: Mapping[str, int] | None
 ) -> Rows:
     values, slopes = run.values.copy(), run.values.copy()
     for index, variable in enumerate(variables):
@@ -326,7 +322,7 @@ def _slopes(
     return run.times[keep], run.values[keep], values[keep], slopes[keep]
 
 
-def _steps(run: Series) -> Rows:
+def _steps(run: Trajectory) -> Rows:
     times, values = run.times[run.complete], run.values[run.complete]
     gaps = np.diff(times)
     if (gaps < 1 - 1e-9).any():

@@ -13,7 +13,7 @@ from hortega.core.least_squares import least_squares
 from hortega.engine.solver import Solver
 from hortega.learning.assembly import build_model
 from hortega.learning.library import Library
-from hortega.learning.sindy.series import Series, first_values
+from hortega.learning.trajectories import Trajectory
 
 # A misfit is the squared error of a solution, as a share of the variance of the values.
 CLOSE = 0.02
@@ -42,7 +42,7 @@ class Solutions:
     """
 
     library: Library
-    runs: Sequence[Series]
+    runs: Sequence[Trajectory]
     discrete: bool
     time: float
     starts: Starts
@@ -50,9 +50,15 @@ class Solutions:
     doubts: Sequence[str] = ()
 
     @classmethod
-    def over(cls, library: Library, runs: Sequence[Series], *, discrete: bool) -> Solutions:
+    def over(cls, library: Library, runs: Sequence[Trajectory], *, discrete: bool) -> Solutions:
         """Starting from each condition's first values."""
-        return cls(library, runs, discrete, *first_values(runs))
+        firsts = []
+        for condition, own in _by_condition(runs).items():
+            begins = min(run.first[0] for run in own)
+            values = np.mean([x for time, x in (run.first for run in own) if time == begins], 0)
+            firsts.append((begins, condition, values))
+        firsts.sort(key=lambda first: first[0])
+        return cls(library, runs, discrete, firsts[0][0], {key: x for _, key, x in firsts})
 
     def misfits(self, candidates: Floats) -> Floats:
         """Of coefficients (candidate, equation, term), with each run from a start of its own.
@@ -118,19 +124,16 @@ class Solutions:
         return replace(self, starts=starts, doubts=doubts)
 
     @cached_property
-    def _by_condition(self) -> dict[str | None, list[Series]]:
-        found: dict[str | None, list[Series]] = {}
-        for run in self.runs:
-            found.setdefault(run.condition, []).append(run)
-        return found
+    def _by_condition(self) -> dict[str | None, list[Trajectory]]:
+        return _by_condition(self.runs)
 
-    def _misfit(self, coefficients: Floats, start: Floats, runs: Sequence[Series]) -> Floats:
+    def _misfit(self, coefficients: Floats, start: Floats, runs: Sequence[Trajectory]) -> Floats:
         """Each variable's, of the one solution from `start` against all of these runs."""
         errors = self._errors(coefficients[None], self.time, start[None], runs := _sample(runs))
         return np.asarray((errors[0] ** 2).sum(axis=0) / _variation(runs))
 
     def _fit_start(
-        self, coefficients: Floats, first: Floats, runs: Sequence[Series], reach: Floats | float
+        self, coefficients: Floats, first: Floats, runs: Sequence[Trajectory], reach: Floats | float
     ) -> tuple[Floats, float]:
         """The best start within `reach` of `first`, and its misfit."""
         runs = _sample(runs)
@@ -153,7 +156,7 @@ class Solutions:
         return found.points[best] * sizes, float(2 * found.costs[best])
 
     def _errors(
-        self, candidates: Floats, time: float, starts: Floats, runs: Sequence[Series]
+        self, candidates: Floats, time: float, starts: Floats, runs: Sequence[Trajectory]
     ) -> Floats:
         """(sample, row, variable) from `time` on: 0 where nothing was measured, NaN on failure."""
         times = np.concatenate([run.times for run in runs])
@@ -182,7 +185,14 @@ class Solutions:
         return np.where(np.isnan(values), 0.0, errors.clip(-1e100, 1e100))
 
 
-def _sample(runs: Sequence[Series]) -> list[Series]:
+def _by_condition(runs: Sequence[Trajectory]) -> dict[str | None, list[Trajectory]]:
+    found: dict[str | None, list[Trajectory]] = {}
+    for run in runs:
+        found.setdefault(run.condition, []).append(run)
+    return found
+
+
+def _sample(runs: Sequence[Trajectory]) -> list[Trajectory]:
     step, kept = -(-len(runs) // MOST_RUNS), []
     for run in runs[::step]:
         end = run.complete.argmax() + MOST_TIMES
@@ -190,7 +200,7 @@ def _sample(runs: Sequence[Series]) -> list[Series]:
     return kept
 
 
-def _variation(runs: Sequence[Series]) -> Floats:
+def _variation(runs: Sequence[Trajectory]) -> Floats:
     """Each variable's sum of squares about its mean, and 1 for one that never changes."""
     values = np.concatenate([run.values for run in runs])
     squares = np.nansum((values - np.nanmean(values, axis=0)) ** 2, axis=0)
