@@ -14,6 +14,7 @@ REFERENCES = {
     "student": lambda m, s: stats.t(4, m, s),
     "laplace": lambda m, s: stats.laplace(m, s),
     "loglaplace": lambda m, s: stats.loglaplace(1 / s, scale=m),
+    "arcsinh": lambda m, s: stats.johnsonsu(-np.arcsinh(m) / s, 1 / s),
     "gamma": lambda m, s: stats.gamma(s**-2, scale=m * s**2),
     "poisson": lambda m, s: stats.poisson(m),
     "negbinomial": lambda m, s: stats.nbinom(s, s / (s + m)),

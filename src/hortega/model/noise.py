@@ -169,6 +169,28 @@ class _Logarithmic(_Additive):
         return -np.log(y)
 
 
+class _Arcsinh(_Additive):
+    """Noise added to asinh(y/knee) of both sides: even below the knee, and proportional above it.
+
+    The axis has slope 1 at zero, so the scale is in the data's unit there.
+    """
+
+    def gap(self, y: Array, given: Arguments) -> Array:
+        knee = given["knee"]
+        return knee * (np.arcsinh(y / knee) - np.arcsinh(given["prediction"] / knee))
+
+    def moved(self, gap: Array, given: Arguments) -> Array:
+        knee = given["knee"]
+        return knee * np.sinh(np.arcsinh(given["prediction"] / knee) + gap / knee)
+
+    def log_slope(self, y: Array, given: Arguments) -> Array:
+        ratio = y / given["knee"]
+        return -0.5 * np.log(1 + ratio * ratio)
+
+    def of_mean(self, given: Arguments, y: Array, n: Array, sem: Array) -> Arguments:
+        return super().of_mean(given, np.abs(y), n, sem)
+
+
 class _BoxCox(_Additive):
     """Noise added to (y/level)^power of both sides (Carroll and Ruppert 1984).
 
@@ -287,6 +309,7 @@ FAMILIES: Mapping[str, Family] = {
     "student": _Additive(shape=_Student(), scale="scale", options={"df": 4.0}),
     "laplace": _Additive(shape=_Laplace(), scale="scale"),
     "loglaplace": _Logarithmic(shape=_Laplace(), scale="scale_of_log", support="positive"),
+    "arcsinh": _Arcsinh(shape=_Normal(), scale="sd_at_zero", options={"knee": 1.0}),
     "boxcox": _BoxCox(
         shape=_Student(),
         scale="scale",
