@@ -1,0 +1,194 @@
+"""The likelihood of 16 published PEtab problems and its gradient, against AMICI.
+
+All times are CPU seconds on one core. AMICI takes about a minute to compile each model. If
+HORTEGA_AMICI_MODELS names a folder, its models, their compile times and the survey of its
+settings are kept there for the next run. HORTEGA_PROBLEMS=Boehm,Smith races only those.
+
+Both sides are judged against AMICI's forward method at a tight tolerance. Hortega runs as it
+comes. AMICI runs at the fastest of its settings whose error is within ours or within ENOUGH,
+whichever is larger: it may be less accurate than Hortega, and never has to be more so.
+"""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from itertools import product
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+
+import hortega as ht
+from benchmarks.measure import Row, suites
+
+# An error in the log-likelihood, as the PEtab test suite allows it, or a relative one in the
+# gradient. No fit or interval would show it.
+ENOUGH = 1e-3
+TOLERANCES = 10.0 ** -np.arange(2, 12)
+# AMICI's default is the last. A looser absolute tolerance can save it many steps.
+ABSOLUTE_TO_RELATIVE = 1, 1e-4, 1e-8
+ROUNDS, ROUND_SECONDS = 3, 0.1
+FIRST_LIKELIHOOD = "import sys, hortega; hortega.read_petab(sys.argv[1]).log_likelihood()"
+
+Point = dict[str, float]
+
+
+def races() -> Iterator[Row]:
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    chosen = tuple(os.environ.get("HORTEGA_PROBLEMS", "").split(","))
+    with tempfile.TemporaryDirectory() as scratch:
+        models = Path(os.environ.get("HORTEGA_AMICI_MODELS", scratch))
+        models.mkdir(exist_ok=True)
+        for path in problems():
+            if path.stem.startswith(chosen):
+                yield _first_likelihood(path, models / path.stem)
+                yield from _repeated(path, models / path.stem)
+
+
+def problems() -> list[Path]:
+    parts = (suites() / part for part in ("petab-benchmarks", "petab-larger"))
+    folders = sorted(folder for part in parts for folder in part.iterdir() if folder.is_dir())
+    return [folder / f"{folder.name}.yaml" for folder in folders]
+
+
+def _kept(file: Path, work: Callable[[], object]):
+    if not file.exists():
+        file.write_text(json.dumps(work()))
+    return json.loads(file.read_text())
+
+
+def _process_seconds(*arguments: object, **environment: str) -> float:
+    """The CPU time of a fresh Python, with that of the compilers that it starts."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    line = [sys.executable, *map(str, arguments)]
+    subprocess.run(line, env=os.environ | environment, stdout=subprocess.DEVNULL, check=True)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
+def _first_likelihood(path: Path, folder: Path) -> Row:
+    compiling = partial(_process_seconds, "-m", "benchmarks.amici_peer", path, folder)
+    theirs = _kept(folder.with_suffix(".seconds"), compiling)
+    with tempfile.TemporaryDirectory() as empty:
+        ours = _process_seconds("-c", FIRST_LIKELIHOOD, path, HORTEGA_CACHE=empty)
+    return Row(f"{path.stem.split('_')[0]}, file to first likelihood", "AMICI", ours, theirs, 5)
+
+
+def _repeated(path: Path, folder: Path) -> Iterator[Row]:
+    problem = ht.read_petab(path)
+    point = near_nominal(problem.model)
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+
+        def theirs(work: Callable[..., object], *arguments: object):
+            return pool.submit(work, path, folder, point, *arguments).result()
+
+        survey = _kept(folder.with_suffix(".json"), partial(theirs, survey_settings))
+        for what, work in (
+            ("likelihood", partial(problem.log_likelihood, point)),
+            ("gradient", lambda: problem.log_likelihood_gradient(point)),
+        ):
+            error = _error(work(), survey[what], point)
+            trials = [t for t in survey["trials"] if t["what"] == what]
+            passing = [t for t in trials if t["error"] <= max(error, ENOUGH)]
+            # The survey timed each only once, so its fastest few all run.
+            rivals = sorted(passing, key=lambda trial: trial["seconds"])[:3]
+            rivals = [t for t in rivals if t["seconds"] < 2 * rivals[0]["seconds"]]
+            rounds = [
+                [_seconds(work), *(theirs(_peer_seconds, t["settings"]) for t in rivals)]
+                for _ in range(ROUNDS)
+            ]
+            ours, *others = np.min(rounds, axis=0)
+            best = rivals[np.argmin(others)]
+            method, rtol, atol, newton = best["settings"]
+            peer = "AMICI" if method == "none" else f"AMICI, {method}"
+            note = f"errors {error:.0e} and {best['error']:.0e}; its rtol {rtol:g}, atol {atol:g}"
+            note += ", Newton" * newton
+            yield Row(f"{path.stem.split('_')[0]}, {what}", peer, ours, min(others), 2, note)
+
+
+def near_nominal(model: ht.Model) -> Point:
+    """A point beside the optimum, since at it a gradient is small and mostly error."""
+    names = sorted(model.priors)
+    factors = np.exp(np.random.default_rng(0).normal(0, 0.01, len(names)))
+    return {
+        name: float(np.clip(model.parameters[name] * factor, *model.priors[name].support))
+        for name, factor in zip(names, factors, strict=True)
+    }
+
+
+def _error(found, truth: float | Point, point: Point) -> float:
+    """For a gradient: the largest error in a slope by a logarithm, over the largest such slope."""
+    if isinstance(truth, float):
+        return abs(found - truth)
+    slopes = np.array([[found[name], truth[name]] for name in point])
+    mine, true = slopes.T * [abs(value) or 1 for value in point.values()]
+    return float(np.abs(mine - true).max() / np.abs(true).max())
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    """The mean CPU time of as many calls as fill a round."""
+    start, calls = time.process_time(), 0
+    while (took := time.process_time() - start) < ROUND_SECONDS:
+        work()
+        calls += 1
+    return took / calls
+
+
+# The rest runs in the peer's process.
+
+
+@cache
+def _peer(path: Path, folder: Path):
+    from benchmarks.amici_peer import Peer
+
+    return Peer(path, folder)
+
+
+def _peer_seconds(path: Path, folder: Path, point: Point, settings: list) -> float:
+    (peer := _peer(path, folder)).configure(*settings)
+    return _seconds(partial(peer, point))
+
+
+def _answers(peer, point: Point, *settings: object) -> dict:
+    peer.configure(*settings)
+    start = time.process_time()
+    likelihood, gradient = peer(point)
+    took = time.process_time() - start
+    named = dict(zip(peer.names, gradient.tolist(), strict=True))
+    return {"likelihood": likelihood, "gradient": named, "seconds": took, "settings": settings}
+
+
+def reference(peer, point: Point) -> dict:
+    """The answers at the tightest tolerances at which AMICI succeeds."""
+    for tolerances in ((1e-12, 1e-16), (1e-12, 1e-12), (1e-11, 1e-11), (1e-10, 1e-10)):
+        found = _answers(peer, point, "forward", *tolerances, False)
+        if np.isfinite([found["likelihood"], *found["gradient"].values()]).all():
+            return found
+    raise RuntimeError("AMICI fails at every tight tolerance.")
+
+
+def survey_settings(path: Path, folder: Path, point: Point) -> dict:
+    """The reference, and for each way to run AMICI the trials down to one that is good enough."""
+    peer = _peer(path, folder)
+    truth, trials = reference(peer, point), []
+    fastest = {"likelihood": np.inf, "gradient": np.inf}
+    ways = ABSOLUTE_TO_RELATIVE, ("none", "adjoint", "forward"), {False, peer.settles}
+    for ratio, method, newton in product(*ways):
+        what = "likelihood" if method == "none" else "gradient"
+        for rtol in TOLERANCES:
+            found = _answers(peer, point, method, rtol, rtol * ratio, newton)
+            error, took = _error(found[what], truth[what], point), found["seconds"]
+            trials.append(
+                {"what": what, "error": error, "seconds": took, "settings": found["settings"]}
+            )
+            if error <= ENOUGH:
+                fastest[what] = min(fastest[what], took)
+            if error <= ENOUGH or (np.isfinite(error) and took > 3 * fastest[what]):
+                break
+    return truth | {"trials": trials}
