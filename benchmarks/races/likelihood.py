@@ -82,13 +82,14 @@ def _first_likelihood(path: Path, folder: Path) -> Row:
 
 def _repeated(path: Path, folder: Path) -> Iterator[Row]:
     problem = ht.read_petab(path)
-    point = near_nominal(problem.model)
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
 
         def theirs(work: Callable[..., object], *arguments: object):
-            return pool.submit(work, path, folder, point, *arguments).result()
+            return pool.submit(work, path, folder, *arguments).result()
 
-        survey = _kept(folder.with_suffix(".json"), partial(theirs, survey_settings))
+        points = near_nominal(problem.model)
+        survey = _kept(folder.with_suffix(".json"), partial(theirs, survey_settings, points))
+        point = survey["point"]
         for what, work in (
             ("likelihood", partial(problem.log_likelihood, point)),
             ("gradient", lambda: problem.log_likelihood_gradient(point)),
@@ -100,7 +101,7 @@ def _repeated(path: Path, folder: Path) -> Iterator[Row]:
             rivals = sorted(passing, key=lambda trial: trial["seconds"])[:3]
             rivals = [t for t in rivals if t["seconds"] < 2 * rivals[0]["seconds"]]
             rounds = [
-                [_seconds(work), *(theirs(_peer_seconds, t["settings"]) for t in rivals)]
+                [_seconds(work), *(theirs(_peer_seconds, point, t["settings"]) for t in rivals)]
                 for _ in range(ROUNDS)
             ]
             ours, *others = np.min(rounds, axis=0)
@@ -112,14 +113,17 @@ def _repeated(path: Path, folder: Path) -> Iterator[Row]:
             yield Row(f"{path.stem.split('_')[0]}, {what}", peer, ours, min(others), 2, note)
 
 
-def near_nominal(model: ht.Model) -> Point:
-    """A point beside the optimum, since at it a gradient is small and mostly error."""
+def near_nominal(model: ht.Model) -> list[Point]:
+    """Points ever nearer the optimum. At it a gradient is mostly error; far off, solves fail."""
     names = sorted(model.priors)
-    factors = np.exp(np.random.default_rng(0).normal(0, 0.01, len(names)))
-    return {
-        name: float(np.clip(model.parameters[name] * factor, *model.priors[name].support))
-        for name, factor in zip(names, factors, strict=True)
-    }
+    moves = np.random.default_rng(0).normal(size=len(names))
+    return [
+        {
+            name: float(np.clip(model.parameters[name] * factor, *model.priors[name].support))
+            for name, factor in zip(names, np.exp(size * moves), strict=True)
+        }
+        for size in (1e-2, 1e-3, 1e-4)
+    ]
 
 
 def _error(found, truth: float | Point, point: Point) -> float:
@@ -164,19 +168,21 @@ def _answers(peer, point: Point, *settings: object) -> dict:
     return {"likelihood": likelihood, "gradient": named, "seconds": took, "settings": settings}
 
 
-def reference(peer, point: Point) -> dict:
-    """The answers at the tightest tolerances at which AMICI succeeds."""
-    for tolerances in ((1e-12, 1e-16), (1e-12, 1e-12), (1e-11, 1e-11), (1e-10, 1e-10)):
+def reference(peer, points: list[Point]) -> dict:
+    """The answers at the first point, and the tightest tolerances, at which AMICI succeeds."""
+    tight = (1e-12, 1e-16), (1e-12, 1e-12), (1e-11, 1e-11), (1e-10, 1e-10)
+    for point, tolerances in product(points, tight):
         found = _answers(peer, point, "forward", *tolerances, False)
         if np.isfinite([found["likelihood"], *found["gradient"].values()]).all():
-            return found
+            return found | {"point": point}
     raise RuntimeError("AMICI fails at every tight tolerance.")
 
 
-def survey_settings(path: Path, folder: Path, point: Point) -> dict:
+def survey_settings(path: Path, folder: Path, points: list[Point]) -> dict:
     """The reference, and for each way to run AMICI the trials down to one that is good enough."""
     peer = _peer(path, folder)
-    truth, trials = reference(peer, point), []
+    truth, trials = reference(peer, points), []
+    point = truth["point"]
     fastest = {"likelihood": np.inf, "gradient": np.inf}
     ways = ABSOLUTE_TO_RELATIVE, ("none", "adjoint", "forward"), {False, peer.settles}
     for ratio, method, newton in product(*ways):

@@ -32,6 +32,7 @@ class Observations(Result):
     Attributes:
         units: The unit of "time" and of each variable, where the table gave one.
         name: What messages call the data: the file's name, if there was a file.
+        origin: If the times were dates, the one that is time 0, in ISO form.
         notes: What the reader decided about the table, in sentences.
     """
 
@@ -41,6 +42,7 @@ class Observations(Result):
         units: Mapping[str, str] | None = None,
         *,
         name: str = "data",
+        origin: str | None = None,
         notes: tuple[str, ...] = (),
         warnings: tuple[str, ...] = (),
     ) -> None:
@@ -48,6 +50,7 @@ class Observations(Result):
         self._table = table
         self.units = dict(units or {})
         self.name = name
+        self.origin = origin
         self.notes = notes
 
     @property
@@ -194,7 +197,12 @@ class Observations(Result):
 
     def _with(self, table: pd.DataFrame) -> Observations:
         return Observations(
-            table, self.units, name=self.name, notes=self.notes, warnings=self.warnings
+            table,
+            self.units,
+            name=self.name,
+            origin=self.origin,
+            notes=self.notes,
+            warnings=self.warnings,
         )
 
 

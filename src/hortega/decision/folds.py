@@ -10,6 +10,7 @@ import pandas as pd
 from hortega.core.arrays import Booleans, Integers, as_count
 from hortega.core.errors import DataError
 from hortega.data.observations import Observations
+from hortega.data.units import require_same_units
 from hortega.decision.candidates import Refittable
 from hortega.model.noise import FAMILIES
 from hortega.prediction.sources import Candidate
@@ -31,6 +32,7 @@ def align(candidates: Mapping[str, Candidate]) -> dict[str, Integers]:
     }
     places = {}
     for name, table in ordered.items():
+        require_same_units(candidates[name].data, leader.data)
         if len(table) != len(leader.data):
             cause = f"'{first}' has {len(leader.data):,} values and '{name}' has {len(table):,}"
         elif (unlike := (table[keys].to_numpy() != ordered[first][keys].to_numpy()).any(1)).any():

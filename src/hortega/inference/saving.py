@@ -84,6 +84,7 @@ def write(
         "data_name": problem.data.name,
         "index_name": given.index.name,
         "units": problem.data.units,
+        "origin": problem.given.origin,
         "assumed": problem.assumed,
         "remarks": problem.remarks,
         "rtol": problem.rtol,
@@ -141,7 +142,7 @@ def read(path: PathLike) -> tuple[Problem, Floats, dict[str, Any]]:
         index=pd.Index(stored["source_row"].to_numpy(), name=about["index_name"]),
     )
     used = stored["used"].to_numpy()
-    given = Observations(table, about["units"], name=about["data_name"])
+    given = Observations(table, about["units"], name=about["data_name"], origin=about.get("origin"))
     model, original = (
         replace(parse_model(attributes[key], name=str(path)), name=about["model_name"])
         for key in ("model", "original_model")

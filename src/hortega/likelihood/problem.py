@@ -14,6 +14,7 @@ from hortega.core.arrays import Booleans, Floats
 from hortega.core.errors import DataError, InputError, ModelError, require_known
 from hortega.data.observations import Observations
 from hortega.data.reader.reading import read_data
+from hortega.data.units import read_beside
 from hortega.likelihood.assumptions import check_design, complete, matching_rows
 from hortega.likelihood.rows import Block, Rows, sampling
 from hortega.likelihood.space import Space
@@ -91,7 +92,7 @@ class Problem:
 
     def on(self, data: Any) -> Problem:
         """The same model, assumed lines included, on other rows. See `Space.carry`."""
-        other = read_data(data)
+        other = read_beside(data, self.data)
         # Rows that name no group are taken to come from one that has not been seen.
         lacking = {e.label: "(new)" for e in self.space.effects if e.label not in other.table}
         if self.data.conditions and not other.conditions and len(self.data.conditions) == 1:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from hortega.data.reader.reading import read_data
+from hortega.data.units import read_beside
 from hortega.figures.panels import (
     Band,
     Layer,
@@ -32,7 +32,7 @@ def plot_forecast(forecasts: Sequence[Forecast], method: str, further: Any) -> F
     first = forecasts[0]
     width = percent(first.level) if method == "quantile" else "mean ± 2 sd"
     bands = [forecast.band(method) for forecast in forecasts]
-    others = None if further is None else read_data(further).table
+    others = None if further is None else read_beside(further, first.data).table
     panels = []
     for variable in first.paths:
         layers: list[Layer] = []

@@ -14,6 +14,7 @@ import numpy as np
 from hortega.core.errors import InputError, ModelError
 from hortega.data.observations import Observations
 from hortega.data.reader.reading import read_data
+from hortega.data.units import read_beside
 from hortega.interop.files import read_model
 from hortega.likelihood.problem import Problem
 from hortega.model.model import Model
@@ -73,7 +74,7 @@ def gather(
     changes = (scenarios,) if isinstance(scenarios, str) else tuple(scenarios or ())
     for text in changes:
         _check_scenario(text, equations.values())
-    validation = None if validation is None else read_data(validation)
+    validation = None if validation is None else read_beside(validation, data)
 
     times = data.table["time"][np.isfinite(data.table["time"])]
     starts = [model.start_time for model in equations.values()]

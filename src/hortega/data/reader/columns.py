@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -25,6 +26,7 @@ from hortega.data.reader.times import SECONDS, Moment, common_unit, read_moment
 
 SAMPLED_CELLS = 200
 SHOWN_CELLS = 5
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _REPEATED = "repeats the header. Make one table of all rows, with a column that names their group"
 
 Reading = TypeVar("Reading")
@@ -39,6 +41,15 @@ class Text(NamedTuple):
     def take(self, rows: Integers | slice) -> Any:
         """Some rows, as an array for a DataFrame."""
         return pd.Index(self.names, dtype=str).array.take(self.codes[rows])
+
+
+class Times(NamedTuple):
+    """A column of times, with a note on how they were read and, for dates, the one that is 0."""
+
+    values: Floats
+    unit: str
+    note: str = ""
+    origin: str | None = None
 
 
 class Measurements(NamedTuple):
@@ -161,11 +172,11 @@ class Column:
             self.refuse(found.side != 0, "must be a plain number")
         return found.value
 
-    def times(self, notation: Notation, unit: str, wanted: str) -> tuple[Floats, str, str]:
-        """The times, their unit, and a note. Bare numbers are in `unit`, or else in `wanted`."""
+    def times(self, notation: Notation, unit: str, wanted: str) -> Times:
+        """The column as times. Bare numbers are in `unit`, or else in `wanted`."""
         unit = unit or wanted
         if self.numeric:
-            return _convert(self.numbers(notation), unit, wanted or unit), wanted or unit, ""
+            return Times(_convert(self.numbers(notation), unit, wanted or unit), wanted or unit)
         notation = self._own(notation)
         codes, cells = self.distinct
         values, others = _plain_numbers(cells, notation)
@@ -180,11 +191,13 @@ class Column:
         if sum(m.hyphenated for m in moments.values()) == np.count_nonzero(~np.isnan(values)) > 0:
             values = np.abs(values)
             note += f" The sign in '{cells[min(moments)]}' was read as a hyphen, not a minus."
+        origin = None
         if (dates := units == "date").any():
+            origin = (_EPOCH + timedelta(seconds=values[dates].min())).isoformat()
             values, units[dates] = values - values[dates].min(), "s"
         for own in set(units):
             values[units == own] = _convert(values[units == own], own or unit or target, target)
-        return values[codes], target, note.strip()
+        return Times(values[codes], target, note.strip(), origin)
 
     def _check_units(
         self, moments: dict[int, Moment], values: Floats, units: Any, unit: str, target: str

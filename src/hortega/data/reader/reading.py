@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hortega.core.arrays import Floats
 from hortega.core.errors import DataError, require_known, warn
 from hortega.core.storage import PathLike, read_bytes
 from hortega.data.observations import Observations, as_names
 from hortega.data.reader import layout, roles, times
 from hortega.data.reader.assembly import FILL_DOWN, LongTable, assemble
 from hortega.data.reader.cells import Notation, clean, decimal_mark
-from hortega.data.reader.columns import Column
+from hortega.data.reader.columns import Column, Times
 from hortega.data.reader.delimited import text_sheet
 from hortega.data.reader.series import gather_series
 from hortega.data.reader.sheets import MOST_BYTES, Sheet, first_mark, frame_sheet
@@ -90,12 +89,17 @@ def read_data(
     try:
         cells = _open(source, sheet, encoding, remarks)
         unit = times.time_unit(time_unit or "") or ""
-        table, units = _understand(cells, hints, unit, decimal, fill_down, remarks)
+        table, units, origin = _understand(cells, hints, unit, decimal, fill_down, remarks)
     except DataError as error:
         raise DataError(f"{name}: {error}") from None
     warnings = warn(*(f"{name}: {warning}" for warning in remarks.warnings))
     return Observations(
-        table, units, name=name, notes=tuple(dict.fromkeys(remarks.notes)), warnings=warnings
+        table,
+        units,
+        name=name,
+        origin=origin,
+        notes=tuple(dict.fromkeys(remarks.notes)),
+        warnings=warnings,
     )
 
 
@@ -134,7 +138,7 @@ def _understand(
     decimal: str | None,
     fill_down: bool,
     remarks: layout.Remarks,
-) -> tuple[pd.DataFrame, dict[str, str]]:
+) -> tuple[pd.DataFrame, dict[str, str], str | None]:
     columns, time = _table(sheet, hints, decimal, remarks)
     found = roles.assign_roles(columns, time, hints, remarks)
     if fill_down:
@@ -146,14 +150,14 @@ def _understand(
         decimal or _decimal_mark(sheet, numbers), decimal is not None, sheet.delimiter == ";"
     )
     long = LongTable(series, notation, remarks)
-    moments, unit = _times(long, time, found, notation, unit, remarks)
+    clock = _times(long, time, found, notation, unit, remarks)
     names_column = found.variable and roles.matching(
         [found.variable], next(iter(hints.variables), "")
     )
-    table, units = assemble(long, moments, found, {} if names_column else hints.variables)
+    table, units = assemble(long, clock.values, found, {} if names_column else hints.variables)
     if table.empty:
         raise DataError("The table has no values.")
-    return table, ({"time": unit} if unit else {}) | units
+    return table, ({"time": clock.unit} if clock.unit else {}) | units, clock.origin
 
 
 def _table(
@@ -202,8 +206,8 @@ def _times(
     notation: Notation,
     wanted: str,
     remarks: layout.Remarks,
-) -> tuple[Floats, str]:
-    """The time of each value, and the unit of the times."""
+) -> Times:
+    """The time of each value."""
     if column is None:
         for one in long.series:
             if not one.heading.time:
@@ -215,8 +219,8 @@ def _times(
         corners = [c.heading for c in [found.variable, found.study, *found.labels] if c]
         unit = next((h.time_unit for h in corners if h.time_rank is not None), "")
         header = Column(0, replace(long.series[0].heading, text=""), written, across=True)
-        moments, unit, note = header.times(notation, unit, wanted)
-        moments = long.of_series(moments)
+        clock = header.times(notation, unit, wanted)
+        moments = long.of_series(clock.values)
     else:
         if found.time_unit is not None:
             pairs = zip(
@@ -226,9 +230,9 @@ def _times(
             )
             joined = [f"{time} {unit}" if time else "" for time, unit in pairs]
             column = replace(column, cells=pd.Series(joined, column.cells.index, dtype=object))
-        moments, unit, note = column.times(notation, column.heading.time_unit, wanted)
-        column.refuse(np.isnan(moments) & long.used, f"gives no time. {FILL_DOWN}")
-        moments = long.of_rows(moments)
-    if note:
-        remarks.notes.append(note)
-    return moments, unit
+        clock = column.times(notation, column.heading.time_unit, wanted)
+        column.refuse(np.isnan(clock.values) & long.used, f"gives no time. {FILL_DOWN}")
+        moments = long.of_rows(clock.values)
+    if clock.note:
+        remarks.notes.append(clock.note)
+    return clock._replace(values=moments)

@@ -16,6 +16,7 @@ from hortega.core.errors import InputError, require_known, warn
 from hortega.core.results import Result
 from hortega.data.observations import Observations
 from hortega.data.reader.reading import read_data
+from hortega.data.units import read_beside
 from hortega.learning.assembly import equation_lines, split_terms, with_numbers
 from hortega.learning.dbn.learning import Learned, from_data, from_regression
 from hortega.learning.dbn.transitions import Transitions
@@ -201,7 +202,9 @@ class Network(Result):
 
     def log_predictive(self, data: Observations) -> Floats:
         """The log density of each measured value, taken alone."""
-        return self.transitions.log_predictive(data, np.random.default_rng(self.seed))
+        return self.transitions.log_predictive(
+            read_beside(data, self.data), np.random.default_rng(self.seed)
+        )
 
     def _require_condition(self, condition: str | None) -> None:
         if condition is not None:
@@ -234,7 +237,7 @@ def dbn(
     """
     require_known(variance, VARIANCES, "variance")
     seed = choose_seed(seed)
-    observations = None if data is None else read_data(data)
+    observations = None if data is None else read_beside(data, getattr(source, "data", None))
     learned: Learned | None = None
     if not isinstance(source, Model | Equations | Ensemble):
         if data is not None:

@@ -13,6 +13,7 @@ import pandas as pd
 from hortega.core.arrays import Booleans, Floats
 from hortega.core.results import Result
 from hortega.data.observations import Observations
+from hortega.data.units import read_beside
 from hortega.learning.discovery.averaging import Average
 from hortega.model.model import Model
 from hortega.prediction.sources import Paths, Request
@@ -151,7 +152,7 @@ class Discovery(Result):
 
     def log_predictive(self, data: Observations) -> Floats:
         """The log density of each row's value in a new study, averaged over the models."""
-        return self.average.log_predictive(data, self.seed or 0)
+        return self.average.log_predictive(read_beside(data, self.data), self.seed or 0)
 
     def caveats(self, request: Request) -> list[str]:
         """Warnings for a forecast."""
