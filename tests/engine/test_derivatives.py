@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import hortega as ht
+from hortega.engine.differentiation import SensitivitySolver
 
 
 def test_decay_has_its_analytic_derivatives(model_of):
@@ -49,3 +50,29 @@ def test_a_corner_in_the_parameter_is_not_passed_off_as_a_slope(model_of):
     model = model_of("x' = where(t >= a, x, 0); x(0) = 1; a = 1; at t = 1: x = x + 1")
     with pytest.raises(ht.SimulationError, match="no derivative in a"):
         ht.derivatives(model, [2])
+
+
+def test_a_batch_has_slopes_in_parameters_and_in_given_starts():
+    model = ht.parse_model("x' = -k*x\nx(0) = 5*k\nk = 1")
+    k, start = np.array([0.3, 0.5, 2.0]), np.array([1.0, 2.0, 3.0])
+    times = np.array([[0.0, 1.0], [0.5, 2.0]])
+    found = SensitivitySolver(model, ["k", "x"], rtol=1e-10).solve(times, {"k": k}, {"x": start})
+    own = times[[0, 1, 0]]
+    decay = np.exp(-k[:, None] * own)
+    np.testing.assert_allclose(found.values[0], start[:, None] * decay, rtol=1e-8)
+    np.testing.assert_allclose(found.slopes[0], [-own * start[:, None] * decay, decay], rtol=1e-8)
+
+
+def test_each_sample_follows_its_own_direction():
+    model = ht.parse_model("x' = a - k*x\nx(0) = 0\na = 3\nk = 2")
+    solver = SensitivitySolver(model, ["a", "k"], rtol=1e-10)
+    found = solver.along({"a": [1.0, 2.0], "k": [0.0, -1.0]}, [np.inf])
+    np.testing.assert_allclose(found.slopes[0, :, 0], [1 / 2, 2 / 2 + 3 / 4], rtol=1e-6)
+
+
+def test_a_sample_without_slopes_is_marked_and_harms_no_other():
+    model = ht.parse_model("x' = k*x^2\nx(0) = 1\nk = 1")
+    found = SensitivitySolver(model, ["k"]).solve([2.0], {"k": [-1.0, 1.0]})
+    assert found.failed.tolist() == [False, True]
+    np.testing.assert_allclose(found.slopes[0, 0, :, 0], [2 / 9, np.nan], rtol=1e-5)
+    assert "no derivative in k" in found.explain(1)

@@ -4,9 +4,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize
 
-from hortega.core.least_squares import least_squares
+from hortega.core import least_squares as core
 
 TIMES = np.linspace(0, 4, 12)
+
+
+def least_squares(residuals, starts, **options):
+    """With slopes by the complex step, which has no rounding error."""
+
+    def jacobian(points, which):
+        moved = [residuals(points + 1e-30j * axis, which) for axis in np.eye(points.shape[1])]
+        return residuals(points, which), np.stack(moved, axis=1).imag / 1e-30
+
+    return core.least_squares(residuals, jacobian, starts, **options)
 
 
 def rosenbrock(points, which):

@@ -46,59 +46,27 @@ class Minima:
 
 def least_squares(
     residuals: Function,
+    jacobian: Callable[[Floats, Integers], tuple[Floats, Floats]],
     starts: Floats,
-    *,
-    jacobian: Callable[[Floats, Integers], tuple[Floats, Floats]] | None = None,
-    free: ArrayLike = True,
-    lower: ArrayLike = -np.inf,
-    upper: ArrayLike = np.inf,
-    step: float = 1e-6,
-    rounds: int = 100,
-    tolerance: float = 1e-8,
-    absolute: float = 0.0,
+    **options: Any,
 ) -> Minima:
     """Minimise half the sum of squared residuals, from each row of `starts`.
 
     Args:
         residuals: Gives (k, residual), with NaN where a point cannot be evaluated.
-        jacobian: Gives the residuals and their slopes (k, parameter, residual). Without it,
-            slopes are forward differences of `step` times max(|x|, 1) in the free parameters.
-
-    The other arguments are those of `minimise`.
+        jacobian: Gives the residuals and their slopes (k, parameter, residual).
+        options: Those of `minimise`.
     """
-    movable = np.broadcast_to(np.asarray(free, dtype=bool), starts.shape)
 
     def cost(points: Floats, which: Integers) -> Floats:
         values = residuals(points, which)
         return np.asarray(0.5 * np.einsum("kr,kr->k", values, values))
 
     def linearise(points: Floats, which: Integers) -> tuple[Floats, Floats]:
-        if jacobian is None:
-            steps = step * np.maximum(np.abs(points), 1.0)
-            steps *= np.where(points + steps > np.broadcast_to(upper, starts.shape)[which], -1, 1)
-            values, slopes = differences(residuals, points, which, steps * movable[which])
-        else:
-            values, slopes = jacobian(points, which)
+        values, slopes = jacobian(points, which)
         return (slopes @ values[..., None])[..., 0], slopes @ slopes.swapaxes(1, 2)
 
-    limits: dict[str, Any] = {"free": movable, "lower": lower, "upper": upper}
-    return minimise(
-        cost, linearise, starts, **limits, rounds=rounds, tolerance=tolerance, absolute=absolute
-    )
-
-
-def differences(
-    function: Function, points: Floats, which: Integers, steps: Floats
-) -> tuple[Floats, Floats]:
-    """Values (k, value) and forward slopes (k, parameter, value), skipping steps of zero."""
-    rows, columns = np.nonzero(steps)
-    moved = points[rows]
-    moved[np.arange(len(rows)), columns] += steps[rows, columns]
-    found = function(np.concatenate([points, moved]), np.concatenate([which, which[rows]]))
-    values = found[: len(points)]
-    slopes = np.zeros((*points.shape, values.shape[1]))
-    slopes[rows, columns] = (found[len(points) :] - values[rows]) / steps[rows, columns, None]
-    return values, slopes
+    return minimise(cost, linearise, starts, **options)
 
 
 def minimise(

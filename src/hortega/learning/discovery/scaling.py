@@ -90,7 +90,7 @@ class ScaledRuns:
         typical, curves = [own.mean() for own in self.values], []
         for run in trajectories(self.runs):
             means = np.tile(typical, (len(run.times), 1))
-            for index in np.flatnonzero(~np.isnan(run.values).all(axis=0)):
+            for index in np.flatnonzero(~np.isnan(run.values).all(axis=0)).tolist():
                 means[:, index] = np.interp(run.times, *run.of(index))
             curves.append((run.times, means))
         return curves

@@ -10,10 +10,12 @@ import numpy as np
 
 from hortega.core.arrays import Floats, Integers
 from hortega.core.least_squares import least_squares
+from hortega.engine.differentiation import SensitivitySolver
 from hortega.engine.solver import Solver
 from hortega.learning.assembly import build_model
 from hortega.learning.library import Library
 from hortega.learning.trajectories import Trajectory
+from hortega.model.model import Model
 
 # A misfit is the squared error of a solution, as a share of the variance of the values.
 CLOSE = 0.02
@@ -25,7 +27,7 @@ GAIN = 0.7
 # A sample of the data is enough to judge by.
 MOST_RUNS = 50
 MOST_TIMES = 2000
-MOST_STEPS = 100_000
+RTOL, MOST_STEPS = 1e-8, 100_000
 
 Starts = Mapping[str | None, Floats]
 
@@ -71,7 +73,7 @@ class Solutions:
             time, start = run.first
             if time == self.time and len(self._by_condition[run.condition]) == 1:
                 start = self.starts[run.condition]
-            squares += (self._errors(candidates, time, start[None], [run]) ** 2).sum(axis=1)
+            squares += self._squares(candidates, time, start, [run])
         return np.where(np.isnan(squares), np.inf, squares / _variation(runs))
 
     def best_of(self, coefficients: Floats, rivals: Sequence[Floats]) -> Floats:
@@ -129,8 +131,8 @@ class Solutions:
 
     def _misfit(self, coefficients: Floats, start: Floats, runs: Sequence[Trajectory]) -> Floats:
         """Each variable's, of the one solution from `start` against all of these runs."""
-        errors = self._errors(coefficients[None], self.time, start[None], runs := _sample(runs))
-        return np.asarray((errors[0] ** 2).sum(axis=0) / _variation(runs))
+        squares = self._squares(coefficients[None], self.time, start, runs := _sample(runs))
+        return np.asarray(squares[0] / _variation(runs))
 
     def _fit_start(
         self, coefficients: Floats, first: Floats, runs: Sequence[Trajectory], reach: Floats | float
@@ -142,47 +144,72 @@ class Solutions:
         sizes[sizes == 0] = 1
         weights = (len(first) * _variation(runs)) ** -0.5
 
+        times, places, measured = self._measured(self.time, runs)
+        model, variables = self._model(coefficients, self.time), self.library.variables
+        solver = Solver(model, rtol=RTOL, max_steps=MOST_STEPS)
+        sensitivities = SensitivitySolver(model, variables, rtol=RTOL, max_steps=MOST_STEPS)
+
+        def starts(points: Floats) -> dict[str, Floats]:
+            return dict(zip(variables, (points * sizes).T, strict=True))
+
+        def weighted(states: Floats) -> Floats:
+            return (_errors(states[..., places], measured) * weights).reshape(states.shape[1], -1)
+
         def residuals(points: Floats, _: Integers) -> Floats:
-            errors = self._errors(coefficients[None], self.time, points * sizes, runs)
-            return (errors * weights).reshape(len(points), -1)
+            return weighted(solver.solve(times, initial=starts(points)).values)
+
+        def jacobian(points: Floats, _: Integers) -> tuple[Floats, Floats]:
+            found = sensitivities.solve(times, initial=starts(points))
+            slopes = found.slopes[..., places].transpose(2, 1, 3, 0) * ~np.isnan(measured) * weights
+            return weighted(found.values), slopes.reshape(*points.shape, -1) * sizes[:, None]
 
         floor = np.where(np.nanmin(values, axis=0) >= 0, np.minimum(first, 0), -np.inf)
         lower, upper = np.maximum(first - reach, floor) / sizes, (first + reach) / sizes
         guesses = np.vstack([first / sizes, np.outer([1e-3, 0.03, 1], np.ones(len(first)))])
         found = least_squares(
-            residuals, guesses.clip(lower, upper), lower=lower, upper=upper, rounds=40
+            residuals, jacobian, guesses.clip(lower, upper), lower=lower, upper=upper, rounds=40
         )
         best = found.costs.argmin()
         return found.points[best] * sizes, float(2 * found.costs[best])
 
-    def _errors(
-        self, candidates: Floats, time: float, starts: Floats, runs: Sequence[Trajectory]
+    def _squares(
+        self, candidates: Floats, time: float, start: Floats, runs: Sequence[Trajectory]
     ) -> Floats:
-        """(sample, row, variable) from `time` on: 0 where nothing was measured, NaN on failure."""
-        times = np.concatenate([run.times for run in runs])
-        values = np.concatenate([run.values for run in runs])[times >= time]
-        offsets = times[times >= time] - time
+        """(candidate, variable): the squared errors from `time` on, or NaN on failure."""
+        times, places, measured = self._measured(time, runs)
+        used = candidates.any(axis=0)
+        model = self._model(used.astype(float), time)
+        solution = Solver(model, rtol=RTOL, max_steps=MOST_STEPS).solve(
+            times,
+            dict(zip(model.parameters, candidates[:, used].T, strict=True)),
+            dict(zip(self.library.variables, start, strict=True)),
+        )
+        return np.asarray((_errors(solution.values[..., places], measured) ** 2).sum(axis=1))
+
+    def _model(self, coefficients: Floats, time: float) -> Model:
+        zeros: Starts = {None: np.zeros(len(coefficients))}
+        return build_model(
+            self.library, coefficients, zeros, start_time=time, discrete=self.discrete
+        )
+
+    def _measured(self, time: float, runs: Sequence[Trajectory]) -> tuple[Floats, Integers, Floats]:
+        """From `time` on: the distinct times, each row's place in them, and its values."""
+        offsets = np.concatenate([run.times for run in runs]) - time
+        values, offsets = (
+            np.vstack([run.values for run in runs])[offsets >= 0],
+            offsets[offsets >= 0],
+        )
         distinct, places = np.unique(
             np.round(offsets) if self.discrete else offsets, return_inverse=True
         )
-        used, variables = candidates.any(axis=0), self.library.variables
-        model = build_model(
-            self.library,
-            used.astype(float),
-            {None: np.zeros(len(variables))},
-            start_time=time,
-            discrete=self.discrete,
-        )
-        count = max(len(candidates), len(starts))
-        weights = np.repeat(candidates[:, used], count // len(candidates), axis=0)
-        solution = Solver(model, rtol=1e-8, max_steps=MOST_STEPS).solve(
-            time + distinct,
-            dict(zip(model.parameters, weights.T, strict=True)),
-            dict(zip(variables, np.repeat(starts, count // len(starts), axis=0).T, strict=True)),
-        )
-        errors = np.moveaxis(solution.values, 0, -1)[:, places] - values
-        # Clipped so that the square of a runaway solution does not overflow.
-        return np.where(np.isnan(values), 0.0, errors.clip(-1e100, 1e100))
+        return np.asarray(time + distinct), places, values
+
+
+def _errors(states: Floats, measured: Floats) -> Floats:
+    """(sample, row, variable) for states (variable, sample, row), 0 where nothing was measured."""
+    # Clipped so that the square of a runaway solution does not overflow.
+    errors = (np.moveaxis(states, 0, -1) - measured).clip(-1e100, 1e100)
+    return np.where(np.isnan(measured), 0.0, errors)
 
 
 def _by_condition(runs: Sequence[Trajectory]) -> dict[str | None, list[Trajectory]]:
