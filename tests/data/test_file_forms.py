@@ -7,7 +7,6 @@ import openpyxl
 import pandas as pd
 import pytest
 
-import hortega as ht
 from hortega import DataError, HortegaWarning, read_data
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -263,17 +262,3 @@ def test_published_files_need_no_hints(file, variables, values, labels, suites):
         assert data.table["sd"].sum() == pytest.approx(published.filter(like="std").sum().sum())
     first = data.table[data.table["variable"] == variables[0]]
     assert list(first["value"]) == pytest.approx(list(published.iloc[:, 2]))
-
-
-@pytest.mark.parametrize("piece", [1, 700, 10**9])
-def test_a_file_cut_into_pieces_reads_as_it_does_whole(read, monkeypatch, piece):
-    studies = ["a", "b"] * 60 + ["007"] * 150 + ["7", "c"] * 15
-    lines = [f"{study},{i % 9},{i / 4}" for i, study in enumerate(studies)]
-    text = "\n".join(["study,day,x", *lines[:200], "", *lines[200:]])
-    expected = read(text).table
-    monkeypatch.setattr("hortega.data.reader.delimited.LARGE_TEXT", 0)
-    monkeypatch.setattr("hortega.data.reader.delimited.PIECE", piece)
-    pd.testing.assert_frame_equal(read(text).table, expected)
-    assert expected["study"].tolist() == studies
-    with pytest.raises(ht.DataError, match="beyond the header"):
-        read(text.replace("\n007,7,62.5", "\n007,7,62,5,1,2"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 # Workbooks and DataFrames hold real numbers; everything else is text.
@@ -23,7 +23,6 @@ _POWER_OF_TEN = r"10(?:\^[-+−]?\d+|[⁻⁺]?[⁰¹²³⁴-⁹]+)"
 _EXPONENT = rf"(?:[eE][-+−]?\d+| ?[x×*·] ?{_POWER_OF_TEN})"
 NUMBER = rf"[-+−–]?(?:{_POWER_OF_TEN}|{_DIGITS}{_EXPONENT}?)"
 _NUMBER = re.compile(NUMBER)
-_PLAIN_LINES = re.compile(r"(?:-?\d{1,20}(?:[.,]\d{1,20})?\n)*+")
 _MEASUREMENT = re.compile(
     rf"(?P<side>[<>]=?|[≤≥])? ?(?P<value>{NUMBER})%?"
     rf"(?: ?(?:±|\+/?[-−]) ?(?P<spread>{NUMBER})| ?\((?P<bracketed>{NUMBER})\))?"
@@ -100,12 +99,6 @@ def is_missing(cell: Cell) -> bool:
 def is_number(cell: Cell) -> bool:
     """Whether a cell is a number and nothing else."""
     return not isinstance(cell, str) or bool(match(_NUMBER, cell))
-
-
-def are_numbers(cells: Collection[Cell]) -> bool:
-    """Whether all cells are numbers. Plain ones are checked together, which is much faster."""
-    lines = "".join([f"{cell}\n" for cell in cells])
-    return bool(_PLAIN_LINES.fullmatch(lines)) or all(map(is_number, cells))
 
 
 def is_measurement(cell: Cell) -> bool:

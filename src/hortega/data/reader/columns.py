@@ -291,12 +291,13 @@ def as_cell(value: Any) -> Cell:
 def _plain_numbers(cells: list[Cell], notation: Notation) -> tuple[Floats, list[int]]:
     """The values of the cells that need no thought, and the places of those that do."""
     points = notation.mark == "." or not (notation.mark or notation.doubtful_points)
+    commas = notation.mark == ","
     values, others = [], []
     for place, cell in enumerate(cells):
         value = math.nan
         if not isinstance(cell, str) or ("_" not in cell and (points or "." not in cell)):
             try:  # noqa: SIM105 (suppress would double the time of this loop)
-                value = float(cell)
+                value = float(cell.replace(",", ".") if commas and isinstance(cell, str) else cell)
             except ValueError:
                 pass
         if value != value and not is_missing(cell):

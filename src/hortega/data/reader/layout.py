@@ -72,9 +72,7 @@ def find_header(head: Rows, time: str | None = None) -> int | None:
     return None
 
 
-def read_columns(
-    sheet: Sheet, time: str | None, labels: list[str], mark: str | None, remarks: Remarks
-) -> tuple[list[Column], int]:
+def read_columns(sheet: Sheet, time: str | None, remarks: Remarks) -> tuple[list[Column], int]:
     """The columns that have any cell filled, without empty rows, and the header's width."""
     head = sheet.head
     if not any(map(_count, head)):
@@ -93,9 +91,7 @@ def read_columns(
     serious = any(sum(map(is_number, head[place])) > 1 for place in above)
     remarks.left_out([place + 1 for place in above], "above the header", serious=serious)
 
-    named = {fold(label) for label in labels}
-    text = {p for p, h in enumerate(headings) if h.key in named or is_label_name(h.key)}
-    body = sheet.body(last + 1, text, mark)
+    body = sheet.body(last + 1)
     width = len(headings)
     headings += [Heading("")] * (body.shape[1] - len(headings))
     columns = [Column(place, headings[place], body[place]) for place in range(body.shape[1])]

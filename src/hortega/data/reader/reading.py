@@ -139,7 +139,7 @@ def _understand(
     fill_down: bool,
     remarks: layout.Remarks,
 ) -> tuple[pd.DataFrame, dict[str, str], str | None]:
-    columns, time = _table(sheet, hints, decimal, remarks)
+    columns, time = _table(sheet, hints, remarks)
     found = roles.assign_roles(columns, time, hints, remarks)
     if fill_down:
         time = time and time.filled_down()
@@ -161,11 +161,10 @@ def _understand(
 
 
 def _table(
-    sheet: Sheet, hints: roles.Hints, decimal: str | None, remarks: layout.Remarks
+    sheet: Sheet, hints: roles.Hints, remarks: layout.Remarks
 ) -> tuple[list[Column], Column | None]:
     """The columns without notes, and the time column, which is None if the times are on top."""
-    labels = [*hints.labels, *hints.condition, *filter(None, [hints.study])]
-    columns, named = layout.read_columns(sheet, hints.time, labels, decimal, remarks)
+    columns, named = layout.read_columns(sheet, hints.time, remarks)
     ignored = [roles.named(columns, name, "ignore") for name in hints.ignore]
     columns = [column for column in columns if column not in ignored]
     if not columns:

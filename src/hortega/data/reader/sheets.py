@@ -29,13 +29,13 @@ class Sheet:
     Attributes:
         head: The first rows, in which the header is looked for. They may differ in length.
         body: Gives the rows from a position on, indexed by row number, with columns numbered
-            from 0. It is told which columns must stay text, and the decimal mark if that is known.
+            from 0.
         delimiter: What separates the cells of a text file. A space stands for any number of them.
         header_rows: How many rows are the header, where that is known.
     """
 
     head: Rows
-    body: Callable[[int, set[int], str | None], pd.DataFrame]
+    body: Callable[[int], pd.DataFrame]
     delimiter: str = ""
     header_rows: int | None = None
 
@@ -83,7 +83,7 @@ def frame_sheet(frame: pd.DataFrame) -> Sheet:
     cells = {place: _hashable(column).array for place, column in enumerate(columns)}
     body = pd.DataFrame(cells, index=rows, copy=False)
     head = head_of([*zip(*names, strict=True), *body.head(HEAD_ROWS).astype(object).to_numpy()])
-    return Sheet(head, lambda start, text, mark: body.iloc[start - levels :], header_rows=levels)
+    return Sheet(head, lambda start: body.iloc[start - levels :], header_rows=levels)
 
 
 def _hashable(column: pd.Series[Any]) -> pd.Series[Any]:

@@ -47,7 +47,7 @@ def workbook_sheet(content: bytes, sheet: str | int | None, remarks: Remarks) ->
     choices = tables or [name for name, found in sheets.items() if found.head]
     if len(choices) > 1:
         raise DataError(f"Several sheets hold data: {', '.join(choices)}. Choose one with sheet=.")
-    return sheets[choices[0]] if choices else Sheet([], lambda *_: frame_of([], 0))
+    return sheets[choices[0]] if choices else Sheet([], lambda _: frame_of([], 0))
 
 
 def _name(sheet: str | int, names: list[str]) -> str:
@@ -67,7 +67,7 @@ def _sheet(page: Any) -> Sheet:
     for (top, left), (bottom, _) in page.merged_cell_ranges or ():
         for row in rows[top + 1 : bottom + 1]:
             row[left : left + 1] = rows[top][left : left + 1]
-    return Sheet(head, lambda start, text, mark: frame_of(rows[start:], start).infer_objects())
+    return Sheet(head, lambda start: frame_of(rows[start:], start).infer_objects())
 
 
 def _inspect(content: bytes, remarks: Remarks) -> None:
