@@ -72,3 +72,56 @@ def test_ctrl_c_ends_a_call_that_never_returns_to_python():
 def listen():
     """A job in the background inherits a Ctrl-C that is ignored."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+FIT = "fit decay.ode decay.csv --ess 200 --seed 1 --overwrite"
+
+
+@pytest.fixture
+def decay(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "decay.ode").write_text("x' = -k*x; x(0) = 10; k ~ lognormal(0.3, 1)")
+    (tmp_path / "decay.csv").write_text("day,x\n1,7.2\n2,5.6\n3,4.0\n4,3.1\n")
+    return tmp_path
+
+
+@posix
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"{FIT} --out earlier.nc",
+        f"{FIT} --out earlier.png",
+        "simulate decay.ode --times 0:1000 --overwrite --out earlier.csv",
+        "run decay.csv decay.ode --ess 200 --seed 1 --out .",
+    ],
+)
+def test_a_full_disk_is_an_error_that_leaves_earlier_files_whole(decay, command):
+    import resource
+
+    for suffix in ("nc", "png", "csv"):
+        (decay / f"earlier.{suffix}").write_text("whole")
+    before = {file: file.read_bytes() for file in decay.iterdir()}
+
+    def fill():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
+
+    outcome = subprocess.run([*HORTEGA, *command.split()], preexec_fn=fill, check=False, **PIPES)
+    assert outcome.returncode == 2
+    assert "Error: Cannot write" in outcome.stderr and "Traceback" not in outcome.stderr
+    assert {file: file.read_bytes() for file in decay.iterdir()} == before
+
+
+def test_a_half_lost_fit_gives_its_message_alone(decay):
+    fit = ht.calibrate(ht.read_model("decay.ode"), "decay.csv", ess=200, seed=1)
+    fit.save(file := decay / "fit.nc")
+    content = file.read_bytes()
+    file.write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
+    outcome = subprocess.run([*HORTEGA, "forecast", file, "--until", "9"], check=False, **PIPES)
+    (message,) = outcome.stderr.splitlines()
+    assert outcome.returncode == 2 and "it is damaged" in message
+
+    # A block lost among the draws leaves the file's structure whole.
+    start = content.index(fit.draws[0, :8, 0].tobytes())
+    file.write_bytes(content[:start] + bytes(512) + content[start + 512 :])
+    with pytest.raises(ht.InputError, match="it is damaged"):
+        ht.load(file)

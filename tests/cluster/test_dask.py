@@ -5,12 +5,14 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import hortega as ht
+from hortega.core.workers import spread
 from hortega.microglia import study
 
 distributed = pytest.importorskip("dask.distributed")
@@ -112,3 +114,42 @@ def test_a_worker_killed_in_mid_run_changes_nothing(client):
         finished.set()
     assert killed.is_set()
     assert_same(remote, sobol(1))
+
+
+@pytest.fixture
+def deserted(monkeypatch):
+    monkeypatch.setattr("hortega.core.workers.PATIENCE", 0.5)
+    options = {
+        "processes": False,
+        "dashboard_address": None,
+        "protocol": "tcp",
+        "host": "127.0.0.1",
+    }
+    with (
+        distributed.LocalCluster(n_workers=0, **options) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def test_a_cluster_without_workers_is_an_error(deserted):
+    with pytest.raises(ht.InputError, match="No worker has joined the scheduler"):
+        ht.sobol(study.model(), until=14, samples=20_000, seed=1, workers=deserted)
+
+
+def test_a_cluster_that_loses_all_its_workers_is_an_error(deserted):
+    deserted.cluster.scale(1)
+    deserted.wait_for_workers(1)
+
+    def jobs():
+        deserted.cluster.sync(deserted.cluster.workers.popitem()[1].close)
+        yield -1
+
+    with pytest.raises(ht.InputError, match="No worker has joined the scheduler"):
+        list(spread(abs, jobs(), deserted))
+
+
+def test_a_job_may_take_longer_than_the_wait_for_a_worker(deserted):
+    deserted.cluster.scale(1)
+    deserted.wait_for_workers(1)
+    assert list(spread(time.sleep, [1.6], deserted)) == [None]

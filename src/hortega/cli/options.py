@@ -69,6 +69,8 @@ class Computing:
             return
         if self.workers is not None:
             raise InputError("Give --workers or --scheduler: a cluster has its own workers.")
+        from hortega.core.workers import count_workers
+
         try:
             from dask.distributed import Client
         except ImportError:
@@ -78,10 +80,7 @@ class Computing:
         except (OSError, ValueError) as error:
             raise InputError(f"No Dask scheduler answers at {self.scheduler}: {error}") from None
         with client:
-            try:
-                client.wait_for_workers(1, timeout=6 * CONNECTING)
-            except TimeoutError:
-                raise InputError(f"No worker has joined the scheduler {self.scheduler}.") from None
+            count_workers(client)
             yield {"workers": client, **seeded}
 
 

@@ -10,7 +10,7 @@ from typer import Exit, Option
 
 from hortega.cli.console import FAILED, remark, say
 from hortega.core.errors import InputError
-from hortega.core.storage import atomic
+from hortega.core.storage import write_bytes
 
 FIGURES = (".png", ".svg")
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a file that exists.")]
@@ -59,8 +59,7 @@ class Saving:
                 (result if kind == ".nc" else result.model).save(path, overwrite=self.overwrite)
             else:
                 content = marked(csv) if kind == ".csv" else _drawn(result, kind)
-                with atomic(path, overwrite=self.overwrite) as scratch:
-                    scratch.write_bytes(content)
+                write_bytes(path, content, overwrite=self.overwrite)
         if text is not None:
             say(text)
         elif sys.stdout.isatty():

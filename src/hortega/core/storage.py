@@ -29,10 +29,15 @@ def atomic(path: PathLike, *, overwrite: bool) -> Iterator[Path]:
             scratch.unlink()
 
 
+def write_bytes(path: PathLike, content: bytes | memoryview, *, overwrite: bool) -> None:
+    """Write a file atomically. Make its content in memory: libraries may crash on a full disk."""
+    with atomic(path, overwrite=overwrite) as scratch:
+        scratch.write_bytes(content)
+
+
 def write_text(path: PathLike, text: str, *, overwrite: bool) -> None:
     """Write UTF-8 text atomically."""
-    with atomic(path, overwrite=overwrite) as scratch:
-        scratch.write_text(text, encoding="utf-8", newline="\n")
+    write_bytes(path, text.encode(), overwrite=overwrite)
 
 
 def read_bytes(path: PathLike, limit: int) -> bytes:

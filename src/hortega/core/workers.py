@@ -11,6 +11,7 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from hortega.core.arrays import as_count
+from hortega.core.errors import InputError
 
 if TYPE_CHECKING:
     from dask.distributed import Client
@@ -20,6 +21,7 @@ Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
 
 MOST_THREADS = 1024
+PATIENCE = 60  # seconds for which a cluster may have no worker
 
 _thread = threading.local()
 
@@ -37,7 +39,11 @@ def count_workers(workers: Workers) -> int:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else _cores()
     if is_cluster(workers):
         client: Any = workers
-        return max(1, sum(client.nthreads().values()))
+        if not (threads := client.nthreads()):
+            # A job, unlike a plain wait, also wakes a cluster that grows on demand.
+            _awaited(client, client.submit(int, pure=False), deserted=True)
+            threads = client.nthreads()
+        return max(1, sum(threads.values()))
     return as_count(workers, "workers", most=MOST_THREADS)
 
 
@@ -63,18 +69,18 @@ def spread(
         client: Any = workers
         submit = partial(client.submit, _run_packed, cloudpickle.dumps(work), pure=False)
         # Each answer takes a round trip, so more jobs must be waiting than with threads.
-        yield from _in_order(submit, jobs, 3 * count)
+        yield from _in_order(submit, partial(_awaited, client), jobs, 3 * count)
     elif count == 1:
         yield from (_run(work, job, getattr(_thread, "abandoned", None)) for job in jobs)
     else:
-        from concurrent.futures import ThreadPoolExecutor
+        from concurrent.futures import Future, ThreadPoolExecutor
 
         abandoned = threading.Event()
         # A pool of its own for each call survives a fork, and cannot deadlock when calls nest.
         with ThreadPoolExecutor(count) as pool:
             try:
                 yield from _in_order(
-                    lambda job: pool.submit(_run, work, job, abandoned), jobs, count
+                    lambda job: pool.submit(_run, work, job, abandoned), Future.result, jobs, count
                 )
             finally:
                 abandoned.set()
@@ -84,15 +90,30 @@ def _cores() -> int:
     return os.cpu_count() or 1
 
 
-def _in_order(submit: Callable[[Job], Any], jobs: Iterable[Job], count: int) -> Iterator[Any]:
+def _awaited(client: Any, future: Any, *, deserted: bool = False) -> Any:
+    """A job's outcome. Dask itself would wait for ever if no worker came, or all had gone."""
+    while True:
+        try:
+            return future.result(timeout=PATIENCE)
+        except TimeoutError:
+            if future.done():
+                return future.result()
+        was_deserted, deserted = deserted, not client.nthreads()
+        if was_deserted and deserted:
+            raise InputError(f"No worker has joined the scheduler {client.scheduler.address}.")
+
+
+def _in_order(
+    submit: Callable[[Job], Any], outcome: Callable[[Any], Any], jobs: Iterable[Job], count: int
+) -> Iterator[Any]:
     flying: deque[Any] = deque()
     try:
         for job in jobs:
             flying.append(submit(job))
             if len(flying) > 2 * count:
-                yield flying.popleft().result()
+                yield outcome(flying.popleft())
         while flying:
-            yield flying.popleft().result()
+            yield outcome(flying.popleft())
     finally:
         for future in flying:
             future.cancel()

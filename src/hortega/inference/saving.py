@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -16,7 +17,7 @@ import pandas as pd
 from hortega.core.arrays import Floats
 from hortega.core.errors import HortegaError, InputError
 from hortega.core.names import unused_name
-from hortega.core.storage import PathLike, atomic
+from hortega.core.storage import PathLike, write_bytes
 from hortega.data.observations import Observations
 from hortega.likelihood.problem import Problem
 from hortega.likelihood.space import Space
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 FORMAT = 1
 MOST_POINTWISE = 10_000_000  # numbers; a larger log-likelihood is left to be recomputed
 MOST_BYTES = 8e9
+# Only for gzip's checksum, so that lost blocks are not read as zeros. Zeros pass HDF5's own.
+_CHECKED = {"compression": "gzip", "compression_opts": 0}
 
 
 def as_dataset(space: Space, draws: Floats) -> xr.Dataset:
@@ -101,8 +104,12 @@ def write(
         "fit": json.dumps(record, default=_plain),
     }
     tree = xr.DataTree.from_dict({"/": xr.Dataset(attrs=attributes), **groups})
-    with atomic(path, overwrite=overwrite) as scratch:
-        tree.to_netcdf(scratch, engine="h5netcdf")
+    encoding = {
+        f"/{group}": {name: _CHECKED for name, x in groups[group].items() if x.dtype.kind in "fib"}
+        for group in ("posterior", "constant_data")
+    }
+    tree.to_netcdf(content := io.BytesIO(), engine="h5netcdf", encoding=encoding)
+    write_bytes(path, content.getbuffer(), overwrite=overwrite)
 
 
 @contextmanager
@@ -120,17 +127,20 @@ def reading(path: PathLike) -> Iterator[None]:
 
 def read(path: PathLike) -> tuple[Problem, Floats, dict[str, Any]]:
     """What `write` was given."""
+    import h5py
     import xarray as xr
 
+    # h5netcdf cannot close a file whose attributes are damaged, so h5py reads those first.
+    with h5py.File(path) as file:
+        attributes = dict(file.attrs)
+    if "hortega_format" not in attributes:
+        raise InputError(f"{path} is a NetCDF file, but not a fit that Hortega saved.")
+    if (version := np.ravel(attributes["hortega_format"])[0]) != FORMAT:
+        raise InputError(
+            f"{path} has format {version}, and this version of Hortega reads format {FORMAT}. "
+            "Upgrade Hortega."
+        )
     with xr.open_datatree(Path(path).resolve(), engine="h5netcdf", phony_dims="sort") as tree:
-        attributes = dict(tree.attrs)
-        if "hortega_format" not in attributes:
-            raise InputError(f"{path} is a NetCDF file, but not a fit that Hortega saved.")
-        if attributes["hortega_format"] != FORMAT:
-            raise InputError(
-                f"{path} has format {attributes['hortega_format']}, and this version of Hortega "
-                f"reads format {FORMAT}. Upgrade Hortega."
-            )
         if tree.nbytes > MOST_BYTES:
             raise InputError(f"{path} holds more than the limit of {MOST_BYTES / 1e9:g} GB.")
         about = json.loads(attributes["problem"])
