@@ -209,6 +209,22 @@ def test_nested_functions_are_not_written_out():
     assert len(str(parse_sbml(sbml.text))) < 100_000
 
 
+def with_comp(builder):
+    builder.document.enablePackage(libsbml.CompExtension.getXmlnsL3V1V1(), "c", True)
+    return builder.sbml
+
+
+@pytest.mark.parametrize("package", ["comp", "distrib", "fbc", "unheardof"])
+@pytest.mark.parametrize("required", ["true", "false"])
+def test_a_package_that_is_declared_and_not_used_changes_nothing(package, required):
+    (sbml := Builder(3, 2)).removal()
+    uri = f"http://www.sbml.org/sbml/level3/version1/{package}/version1"
+    text = sbml.text.replace("<sbml ", f'<sbml xmlns:p="{uri}" p:required="{required}" ')
+    assert parse_sbml(text) == parse_sbml(sbml.text)
+    with pytest.raises(ht.ModelError, match=f"package '{package}'"):
+        parse_sbml(text.replace("<species ", '<species p:charge="1" '))
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
@@ -216,10 +232,8 @@ def test_nested_functions_are_not_written_out():
         (lambda b: b.define("y", "delay(S, 1)"), "delay function"),
         (lambda b: b.add("Delay", "1", b.event("time > 1", S="1")), "Events with a delay"),
         (lambda b: b.sbml.getReaction(0).setFast(True), "Fast reactions"),
-        (
-            lambda b: b.document.enablePackage(libsbml.CompExtension.getXmlnsL3V1V1(), "c", True),
-            "comp",
-        ),
+        (lambda b: with_comp(b).getPlugin("comp").createSubmodel(), "package 'comp'"),
+        (lambda b: with_comp(b).getSpecies(0).getPlugin("comp").createReplacedBy(), "'comp'"),
         (lambda b: b.define("y", "2*s"), "'s' is used but not defined. Did you mean 'S'"),
         (lambda b: b.define("y", "f(S)"), "function 'f' is not defined"),
         (lambda b: b.define("y", "y + 1"), "cycle"),
