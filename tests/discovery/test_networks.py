@@ -158,3 +158,22 @@ def test_each_condition_keeps_its_start_and_an_intervention_acts():
 def test_bad_input_is_refused_with_its_cause(make, message):
     with pytest.raises(ht.InputError, match=message):
         make()
+
+
+def test_an_intervention_names_the_weights_as_the_typical_version_does():
+    run = ht.simulate(ht.parse_model(COUPLED), np.arange(60), seed=1)
+    data = pd.DataFrame({"time": range(60), "x": run["x"], "y": run["y"]})
+    network = ht.dbn(data, degree=2, seed=1)
+    assert network.coefficients.any(axis=0).sum() > np.count_nonzero(network.weights)
+    values = dict.fromkeys(network.transitions.versions, 0.0) | dict(network.model.parameters)
+    text = "; ".join(f"{name} = {x if name[:2] != 'sd' else 0}" for name, x in values.items())
+    found = ht.forecast(network, [3], intervention=text, draws=5).table["mean"]
+    alone = ht.dbn(network.model.with_values({"sd_x": 0, "sd_y": 0})).moments([3])["mean"]
+    np.testing.assert_allclose(found, alone)
+
+
+def test_the_papers_band_widens_under_an_uncertain_intervention():
+    data = pd.DataFrame({"time": [1, 3], "x": [5, 2]})
+    network = ht.dbn(ht.parse_model("x[t+1] = 0.5*x\nx(0) = 8"), data, variance="error")
+    table = ht.forecast(network, 3, intervention="d ~ normal(0, 4); at t = 2: x = x + d").table
+    assert table["sd"].item() == pytest.approx(np.sqrt(1 + 2**2), rel=0.06)

@@ -11,7 +11,7 @@ from scipy.integrate import odeint
 from scipy.stats import t as student
 
 import hortega as ht
-from hortega.learning.discovery.scaling import flatness, flatten, unflatten
+from hortega.learning.discovery.scaling import flatness, flatten
 from hortega.learning.discovery.shooting import KNEES
 
 TIMES = np.array([0, 0.7, 1.6, 2.2, 3.1, 4.3, 5.0, 6.1, 7.2, 8.0])
@@ -359,8 +359,7 @@ def test_plots(found):
 
 
 @given(st.floats(-1e3, 1e3), st.sampled_from(list(KNEES)))
-def test_the_noise_scale_inverts_and_has_the_stated_slope(value, knee):
-    assert unflatten(flatten(value, knee), knee) == pytest.approx(value, rel=1e-12, abs=1e-12)
+def test_the_noise_scale_has_the_stated_slope(value, knee):
     step = 1e-5 * np.hypot(value, knee)
     slope = (flatten(value + step, knee) - flatten(value - step, knee)) / (2 * step)
     assert flatness(value, knee) == pytest.approx(slope, rel=1e-6)

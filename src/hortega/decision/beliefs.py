@@ -10,17 +10,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from hortega.core.arrays import Booleans, Floats, Integers
 from hortega.core.errors import SimulationError
 from hortega.inference.fit import Fit
-from hortega.model.noise import FAMILIES
 from hortega.prediction.forecasting import draw_paths
-from hortega.prediction.posterior import PosteriorPaths, solve_arguments
-from hortega.prediction.sources import KINDS, Request
+from hortega.prediction.posterior import Posterior
+from hortega.prediction.sources import KINDS, Forecaster, Request
 from hortega.prediction.summaries import quantiles
 
 CLIPPED = 0.002  # of the draws at either end, so that a few wild ones do not set a variance
@@ -85,30 +83,29 @@ def learning(fit: Fit, request: Request, target: Floats | None) -> tuple[Learnin
 
     Also returns how many draws could not be solved.
     """
-    problem, rng = fit.problem, np.random.default_rng(request.seed)
-    model, values = problem.model.under(request.condition), PosteriorPaths(fit).values(request)
-    known = problem.space.parameters(values, request.condition, request.group)
-    fresh = problem.space.parameters(values, request.condition, request.group, rng)
+    known, effects, count = (
+        Posterior(fit).model_draws(request),
+        fit.model.random_effects,
+        request.draws,
+    )
+    fresh = known.in_new_groups(count, np.random.default_rng(request.seed))
     # All new animals are in one new study, and each is new under any other label.
-    by_study = {effect.parameter for effect in model.random_effects if effect.label == "study"}
-    settings = [known, known | {name: fresh[name] for name in by_study & fresh.keys()}, fresh]
-    wanted = {name: model.observations[name].arguments for name in request.variables or ()}
-    solved = [
-        solve_arguments(model, wanted, parameters, request.times, request.workers)
-        for parameters in (settings if model.random_effects else settings[:1])
-    ]
-    shape, curves, widths = (len(values), len(request.times)), [], []
+    by_study = {effect.parameter for effect in effects if effect.label == "study"}
+    shared = {name: x for name, x in fresh.parameters.items() if name in by_study}
+    settings = [known, replace(known, parameters={**known.parameters, **shared}), fresh]
+    asked = replace(request, kind="observation")
+    solved = [draws.solve(asked) for draws in (settings if effects else settings[:1])]
+    wanted, shape, curves, widths = solved[0], (count, len(request.times)), [], []
     for name in wanted:
-        family = FAMILIES[model.observations[name].family]
-        found = np.array([np.broadcast_to(part[name]["prediction"], shape) for part in solved])
+        family, found = known.family(name), np.array([part[name]["prediction"] for part in solved])
         if family.support != "real":
             found = np.maximum(found, 1e-12 * np.nanmedian(np.abs(found).max(axis=2)) + 1e-300)
         with np.errstate(all="ignore"):
-            given = problem.like_rows(name, {**solved[-1][name], "prediction": found[-1]})
+            given = known.like_rows(name, {**solved[-1][name], "prediction": found[-1]})
             widths.append(np.broadcast_to(family.width(given), shape))
         curves.append(found)
-    stack = np.stack(curves, axis=-1).reshape(len(solved), len(values), -1)
-    width = np.stack(widths, axis=-1).reshape(len(values), -1)
+    stack = np.stack(curves, axis=-1).reshape(len(solved), count, -1)
+    width = np.stack(widths, axis=-1).reshape(count, -1)
     usable = _usable(*stack, width, *(() if target is None else (target,)))
     stack, width = stack[:, usable], width[usable]
     width = np.maximum(width, SOLVER_ERROR * np.abs(stack[-1]).max(axis=0) + 1e-300)
@@ -129,7 +126,7 @@ def learning(fit: Fit, request: Request, target: Floats | None) -> tuple[Learnin
     return Learning(before, replace(before, shared=left + nuisance)), int(np.sum(~usable))
 
 
-def telling(sources: Sequence[Any], request: Request) -> tuple[Telling, int]:
+def telling(sources: Sequence[Forecaster], request: Request) -> tuple[Telling, int]:
     """How measurements would tell rival forecasters apart, and how many draws failed."""
     found = [_paths(source, request, None) for source in sources]
     stacks = _on_shared_axes([stack for stack, _ in found])
@@ -140,7 +137,7 @@ def telling(sources: Sequence[Any], request: Request) -> tuple[Telling, int]:
     return Telling(beliefs), sum(request.draws - stack.shape[1] for stack in stacks)
 
 
-def narrowing(source: Any, request: Request, target: Floats | None) -> tuple[Learning, int]:
+def narrowing(source: Forecaster, request: Request, target: Floats | None) -> tuple[Learning, int]:
     """As `learning`, for a source of which only the paths are known."""
     stack, target = _paths(source, request, target)
     curve, measured, new = _on_shared_axes([stack])[0]
@@ -150,7 +147,9 @@ def narrowing(source: Any, request: Request, target: Floats | None) -> tuple[Lea
     return Learning(before, replace(before, shared=left + nuisance)), request.draws - len(curve)
 
 
-def _paths(source: Any, request: Request, target: Floats | None) -> tuple[Floats, Floats | None]:
+def _paths(
+    source: Forecaster, request: Request, target: Floats | None
+) -> tuple[Floats, Floats | None]:
     """Paired paths (kind, sample, time, variable) and the target, for the draws that are whole."""
     paths = [draw_paths(source, replace(request, kind=kind)) for kind in KINDS]
     stack = np.array([np.stack(list(part.values()), axis=-1) for part in paths])

@@ -4,26 +4,24 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from hortega.core.arrays import Floats
-from hortega.core.errors import InputError, require_known
+from hortega.core.errors import require_known
 from hortega.data.observations import Observations
 from hortega.data.reader.reading import read_data
-from hortega.inference.fit import Fit
+from hortega.inference.refitting import refit
 from hortega.model.model import Model
-from hortega.prediction.posterior import as_forecaster, caveats_of, steps_in_time
+from hortega.prediction.adapters import as_candidate, as_forecaster
+from hortega.prediction.posterior import Posterior
 from hortega.prediction.sources import Candidate, Paths, Request
 
-FOLD_ESS = 400
 SELECTORS = ("sindy", "ensemble_sindy", "discover")
 
 
-class Procedure:
+class Procedure(Candidate):
     """Any steps from data to a fit, as something that `compare` can repeat in each fold.
 
     Use it when a model, its priors or the parameters to estimate were chosen from the data.
@@ -40,107 +38,42 @@ class Procedure:
     @cached_property
     def outcome(self) -> Any:
         """What the steps give on the whole of the data."""
-        return self.make(self.data, self.seed)
+        return self.make(self.given, self.seed)
 
-    @property
+    @cached_property
     def discrete(self) -> bool:
         """Whether the outcome is defined only at whole steps of time."""
-        return steps_in_time(self.outcome)
+        return as_forecaster(self.outcome).discrete
 
     def refit(self, data: Observations, seed: int) -> Candidate:
         """The outcome of the same steps on other data."""
         return as_candidate(self.make(data, seed))
 
     def log_predictive(self, data: Observations) -> Floats:
-        """The log density of each row under the outcome."""
         return as_candidate(self.outcome).log_predictive(data)
 
     def sample_paths(self, request: Request) -> Paths:
-        """The outcome's paths."""
         return as_forecaster(self.outcome).sample_paths(request)
 
+    def settled(self, request: Request) -> Request:
+        return as_forecaster(self.outcome).settled(request)
+
     def caveats(self, request: Request) -> list[str]:
-        """What the outcome has to say of such a forecast."""
-        return caveats_of(self.outcome, request)
+        return as_forecaster(self.outcome).caveats(request)
 
 
-@dataclass(frozen=True)
-class Refittable:
-    """A fit as a candidate. What it assumed of the noise is assumed anew for other data."""
+class _Reselected(Posterior):
+    """The fit of a discovered model, which is discovered again from any other data."""
 
-    fit: Fit
-
-    @property
-    def data(self) -> Observations:
-        """The data as they were given, with the rows that a fixed start came from."""
-        return self.fit.problem.given
-
-    def refit(self, data: Observations, seed: int) -> Refittable:
-        """The same model fitted to other data or, if it was discovered, discovered again."""
-        model = self.fit.original
-        if model.selection is not None:
-            model = _with_noise_of(model, _select(model, data, seed))
-        return Refittable(fit_again(self.fit, model, data, seed))
-
-    def log_predictive(self, data: Observations) -> Floats:
-        """The log predictive density of each row."""
-        return self.fit.log_predictive(data)
-
-    def sample_paths(self, request: Request) -> Paths:
-        """Paths from the posterior."""
-        return as_forecaster(self.fit).sample_paths(request)
+    def refit(self, data: Observations, seed: int) -> Posterior:
+        model = _with_noise_of(self.fit.original, _select(self.fit.original, data, seed))
+        return Posterior(refit(self.fit, model, data, seed))
 
 
-@dataclass(frozen=True)
-class _Pair:
-    """A model whose rows are all to be scored as given, as those of a PEtab problem are."""
-
-    model: Model
-    data: Observations
-
-
-def fit_again(fit: Fit, model: Model, data: Observations, seed: int) -> Fit:
-    """A posterior on other data, from the default sampler and with no more draws than needed."""
-    from hortega.inference.calibration import calibrate
-
-    given = (_Pair(model, data), None) if fit.problem.as_given else (model, data)
-    return calibrate(*given, ess=FOLD_ESS, seed=seed, workers=1)
-
-
-def as_candidate(thing: Any) -> Candidate:
-    """A fit or any other candidate behind one interface."""
-    if isinstance(thing, Fit):
-        return Refittable(thing)
-    if not isinstance(thing, Candidate) or thing.data is None:
-        raise InputError(
-            f"Only fits, discoveries, procedures and DBNs with data can be compared, not "
-            f"{type(thing).__name__}. Use calibrate to fit a model."
-        )
-    return thing
-
-
-def was_selected(candidate: Candidate) -> bool:
-    """Whether more than a posterior was taken from the data, so that reweighting cannot undo it."""
-    return not isinstance(candidate, Refittable) or candidate.fit.original.selection is not None
-
-
-def replicate(candidate: Candidate, data: Observations, draws: int, seed: int) -> Floats:
-    """What a new study might report for each row, (sample, row)."""
-    if isinstance(candidate, Refittable):
-        return candidate.fit.predict(data, draws, seed)
-    table, found = data.table, np.empty((draws, len(data)))
-    for condition in data.conditions or (None,):
-        rows = (
-            np.flatnonzero(table["condition"] == condition) if condition else np.arange(len(data))
-        )
-        times, places = np.unique(table["time"].to_numpy(dtype=float)[rows], return_inverse=True)
-        request = Request(
-            times=times, kind="new_study", condition=condition, draws=draws, seed=seed
-        )
-        paths = candidate.sample_paths(request)
-        for row, place, variable in zip(rows, places, table["variable"].iloc[rows], strict=True):
-            found[:, row] = paths[variable][:, place]
-    return found
+def as_rival(thing: Any) -> Candidate:
+    """A candidate whose `refit` repeats the choice of its terms too."""
+    found = as_candidate(thing)
+    return _Reselected(found.calibration) if found.calibration and found.selected else found
 
 
 def _select(model: Model, data: Observations, seed: int) -> Model:

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from hortega.core.arrays import Floats, Integers, as_count, choose_seed
+from hortega.core.arrays import Booleans, Floats, Integers, as_count, choose_seed
 from hortega.core.errors import InputError, warn
 from hortega.core.results import Result
+from hortega.data.runs import ABOVE, Runs
 from hortega.decision.folds import censored
 from hortega.inference.fit import Fit
 from hortega.model.noise import FAMILIES
@@ -32,10 +33,12 @@ class Checks(Result):
     Attributes:
         pointwise: The rows with the median and 95% interval of their replicates, and their mean
             `residual` on the scale of a standard normal.
+        limits: Which of those rows are censored.
     """
 
     findings: pd.DataFrame
     pointwise: pd.DataFrame
+    limits: Booleans
 
     @property
     def table(self) -> pd.DataFrame:
@@ -50,7 +53,7 @@ class Checks(Result):
     @property
     def headline(self) -> str:
         """The coverage, and what the failed checks mean."""
-        rows = self.pointwise[~censored(self.pointwise)]
+        rows = self.pointwise[~self.limits]
         inside = rows["value"].between(rows["lower"], rows["upper"]).sum()
         text = (
             f"{inside:,} of {len(rows):,} values lie inside the 95% interval of their replicates."
@@ -96,11 +99,10 @@ def check(fit: Fit, *, draws: int = 2000, seed: int | None = None) -> Checks:
     residuals = _residuals(fit, values, rng)
     lower, median, upper = quantiles(fit.problem.replicate(values, rng), [0.025, 0.5, 0.975])
     found = []
-    for variable in fit.data.variables:
-        own = (table["variable"] == variable).to_numpy()
+    for variable, own in fit.data.runs.variable.items():
         # Under the model, residuals are independent standard normals, whatever the noise family.
-        ideal = rng.standard_normal((draws, own.sum()))
-        for name, meaning, statistic in _statistics(table[own], median[own], fit.data.labels):
+        ideal = rng.standard_normal((draws, len(own)))
+        for name, meaning, statistic in _statistics(fit.data.runs, own, median[own]):
             p = np.mean(statistic(ideal) >= statistic(residuals[:, own]))
             found.append((variable, name, p, meaning))
     findings = pd.DataFrame(found, columns=["variable", "check", "p", "meaning"])
@@ -110,6 +112,7 @@ def check(fit: Fit, *, draws: int = 2000, seed: int | None = None) -> Checks:
     return Checks(
         findings=findings.set_index(["variable", "check"]),
         pointwise=table.assign(median=median, lower=lower, upper=upper, residual=residuals.mean(0)),
+        limits=censored(fit.data),
         seed=seed,
         settings={"draws": draws},
         warnings=warn(*notes),
@@ -120,22 +123,19 @@ def _residuals(fit: Fit, values: Floats, rng: np.random.Generator) -> Floats:
     """Randomised quantile residuals (Dunn and Smyth 1996), (sample, row)."""
     from scipy.special import ndtri
 
-    table, below = fit.data.table, fit.problem.cdf(values)
-    families = fit.model.observations
-    support = np.array([FAMILIES[families[name].family].support for name in table["variable"]])
-    zeros = (support == "non-negative") & (table["value"] == 0).to_numpy()
+    runs, below = fit.data.runs, fit.problem.cdf(values)
+    families = [FAMILIES[fit.model.observations[name].family] for name in runs.variable.levels]
+    support = np.array([family.support for family in families])[runs.variable.codes]
+    zeros = (support == "non-negative") & (runs.values == 0)
     # A count, a zero or a limit stands for a range of quantiles, and takes any one of them.
-    if (ranged := zeros | (support == "counts") | censored(table)).any():
-        if "censoring" in table:
-            below[:, (table["censoring"] == "right").to_numpy()] = 1.0
+    if (ranged := zeros | (support == "counts") | censored(fit.data)).any():
+        below[:, runs.censoring == ABOVE] = 1.0
         mass = np.exp(fit.problem.pointwise(values)[:, ranged])
         below[:, ranged] -= mass * rng.random(mass.shape)
     return np.asarray(ndtri(below.clip(1e-15, 1 - 1e-15)))
 
 
-def _statistics(
-    rows: pd.DataFrame, predicted: Floats, labels: tuple[str, ...]
-) -> list[tuple[str, str, Statistic]]:
+def _statistics(runs: Runs, rows: Integers, predicted: Floats) -> list[tuple[str, str, Statistic]]:
     """The checks that the rows allow: a name, what failure means, and a statistic that grows."""
     found: list[tuple[str, str, Statistic]] = [
         (
@@ -151,18 +151,18 @@ def _statistics(
         ranks = predicted.argsort().argsort() - (len(rows) - 1) / 2
         meaning = "the scatter changes with the level in a way that the noise does not"
         found.append(("level", meaning, lambda z: abs(abs(z) @ ranks)))
-    if rows["time"].nunique() > 2:
-        times = pd.factorize(rows["time"], sort=True)[0]
-        runs = pd.factorize(rows["condition"])[0] if "condition" in rows else 0
+    if (times := pd.factorize(runs.times[rows], sort=True)[0]).max() > 1:
+        run = pd.factorize(runs.run.codes[rows])[0]
         # Neighbouring times share a bin, so that a run of small misses adds up.
-        bins = max(3, round(np.sqrt(len(rows) / (np.max(runs) + 1))))
-        stretches = runs * bins + times * bins // (times.max() + 1)
+        bins = max(3, round(np.sqrt(len(rows) / (run.max() + 1))))
+        stretches = run * bins + times * bins // (times.max() + 1)
         meaning = "the curve has the wrong shape, too high at some times and too low at others"
         found.append(("shape", meaning, _between(pd.factorize(stretches)[0])))
-    for label in labels:
-        if 1 < rows[label].nunique() < len(rows):
+    for label, factor in runs.labels.items():
+        groups, present = pd.factorize(factor.codes[rows])
+        if 1 < len(present) < len(rows):
             meaning = f"the values differ by {label} more than the model allows"
-            found.append((label, meaning, _between(pd.factorize(rows[label])[0])))
+            found.append((label, meaning, _between(groups)))
     return found
 
 

@@ -17,12 +17,12 @@ from hortega.core.results import Result
 from hortega.core.workers import Workers, spread
 from hortega.data.observations import Observations
 from hortega.decision import scoring
-from hortega.decision.candidates import Refittable, as_candidate, was_selected
+from hortega.decision.candidates import as_rival
 from hortega.decision.folds import align, censored, cut, scorable
 from hortega.decision.importance import reliable_below
 from hortega.decision.scoring import LEVEL, MEASURES, Fold, Score, score_fold
 from hortega.prediction.mixture import Mixture
-from hortega.prediction.sources import Candidate, Paths, Request
+from hortega.prediction.sources import Candidate, Forecaster, Paths, Request
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,7 +33,7 @@ REFITS, FEW_PARAMETERS = 8, 40
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Comparison(Result):
+class Comparison(Result, Forecaster):
     """Models scored on values that they were not fitted to. Make one with `compare`.
 
     `forecast(comparison, times)` is the forecast of the models mixed by their stacking weights.
@@ -105,7 +105,7 @@ class Comparison(Result):
         weights = self.weights
         return Mixture([self.candidates[name] for name in weights], list(weights.values()))
 
-    @property
+    @cached_property
     def discrete(self) -> bool:
         """Whether the stacked forecast is defined only at whole steps of time."""
         return self._stack.discrete
@@ -162,16 +162,16 @@ def compare(
     if not isinstance(candidates, Mapping) or not candidates:
         raise InputError('Give the models by name, as in compare({"a": fit_a, "b": fit_b}).')
     given = {str(name): thing for name, thing in candidates.items()}
-    rivals = {name: as_candidate(thing) for name, thing in given.items()}
+    rivals = {name: as_rival(thing) for name, thing in given.items()}
     seed, folds = choose_seed(seed), as_count(folds, "folds", least=2)
     refits = None if refits is None else as_count(refits, "refits", least=0)
-    places, data = align(rivals), next(iter(rivals.values())).data
+    places, data = align(rivals), next(iter(rivals.values())).given
     method = _method("last" if method is None and last is not None else method, rivals, data)
     scored, notes = scorable(rivals, places)
     notes += [
         f"The fit of {name} has not converged, so its score cannot be trusted."
-        for name, thing in given.items()
-        if not getattr(thing, "converged", True)
+        for name, rival in rivals.items()
+        if not rival.converged
     ]
     scores = _Scores(rivals, places, seed, workers)
     if method == "loo":
@@ -196,9 +196,9 @@ def compare(
 
 
 def _method(method: str | None, rivals: Mapping[str, Candidate], data: Observations) -> str:
-    selected = [name for name, rival in rivals.items() if was_selected(rival)]
+    selected = [name for name, rival in rivals.items() if rival.selected]
     if method is None:
-        studies = data.table["study"].nunique() if "study" in data.table else 0
+        studies = len(data.runs.labels["study"].levels) if "study" in data.labels else 0
         return "loo" if not selected else "study" if studies >= 3 else "last"
     groupings = [*data.labels, *(["condition"] if data.conditions else [])]
     if method == "study" and method not in groupings:
@@ -245,13 +245,14 @@ class _Scores:
         """Score by PSIS-LOO, and fit again for the values with the worst weights."""
         tasks = []
         for name, rival in self.rivals.items():
-            assert isinstance(rival, Refittable)
+            fit = rival.calibration
+            assert fit is not None
             own = np.full((len(MEASURES), self.count), np.nan)
-            own[:, rival.fit.problem.used] = scoring.score_by_reweighting(rival.fit, self.seed)
+            own[:, fit.problem.used] = scoring.score_by_reweighting(fit, self.seed)
             self.measures[name] = own = own[:, self.places[name]]
-            limit = reliable_below(len(scoring.posterior_draws(rival.fit)))
+            limit = reliable_below(len(scoring.posterior_draws(fit)))
             self.doubtful[name] = scored & (own[-1] > limit)
-            usual = REFITS if len(rival.fit.problem.space) <= FEW_PARAMETERS else 0
+            usual = REFITS if len(fit.problem.space) <= FEW_PARAMETERS else 0
             worst = [row for row in np.argsort(-own[-1]) if self.doubtful[name][row]]
             for row in worst[: usual if refits is None else refits]:
                 tasks.append((name, "", np.arange(self.count) == row))
@@ -270,7 +271,7 @@ class _Scores:
             rival, places = self.rivals[name], self.places[name]
             left_out = np.isin(np.arange(self.count), places[rows])
             seed = int(np.random.default_rng([self.seed, int(rows.argmax())]).integers(2**31))
-            jobs.append(Fold(rival, rival.data, left_out, places[rows & scored], seed))
+            jobs.append(Fold(rival, rival.given, left_out, places[rows & scored], seed))
         found = []
         with progress("Fitting without each fold", len(jobs)) as advance:
             outcomes = spread(score_fold, jobs, self.workers)
@@ -286,7 +287,7 @@ class _Scores:
 
     def pointwise(self, data: Observations, scored: Booleans) -> pd.DataFrame:
         rows = data.table[scored]
-        exact = ~censored(rows)
+        exact = ~censored(data)[scored]
         parts = {}
         for name, measures in self.measures.items():
             part = rows.assign(**dict(zip(MEASURES, measures[:, scored], strict=True)))

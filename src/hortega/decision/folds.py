@@ -10,8 +10,8 @@ import pandas as pd
 from hortega.core.arrays import Booleans, Integers, as_count
 from hortega.core.errors import DataError
 from hortega.data.observations import Observations
+from hortega.data.runs import EXACT
 from hortega.data.units import require_same_units
-from hortega.decision.candidates import Refittable
 from hortega.model.noise import FAMILIES
 from hortega.prediction.sources import Candidate
 
@@ -21,10 +21,10 @@ IDENTITY = ("variable", "time", "value", "condition", "censoring", "study")
 def align(candidates: Mapping[str, Candidate]) -> dict[str, Integers]:
     """Where each row of the first candidate's data is in each one's. Refuses different data."""
     (first, leader), *_ = candidates.items()
-    tables = {name: candidate.data.table for name, candidate in candidates.items()}
+    tables = {name: candidate.given.table for name, candidate in candidates.items()}
     keys = [key for key in IDENTITY if all(key in table for table in tables.values())]
     labels = [
-        x for x in leader.data.labels if x not in keys and all(x in t for t in tables.values())
+        x for x in leader.given.labels if x not in keys and all(x in t for t in tables.values())
     ]
     ordered = {
         name: table[keys + labels].reset_index(drop=True).sort_values(keys + labels, kind="stable")
@@ -32,13 +32,13 @@ def align(candidates: Mapping[str, Candidate]) -> dict[str, Integers]:
     }
     places = {}
     for name, table in ordered.items():
-        require_same_units(candidates[name].data, leader.data)
-        if len(table) != len(leader.data):
-            cause = f"'{first}' has {len(leader.data):,} values and '{name}' has {len(table):,}"
+        require_same_units(candidates[name].given, leader.given)
+        if len(table) != len(leader.given):
+            cause = f"'{first}' has {len(leader.given):,} values and '{name}' has {len(table):,}"
         elif (unlike := (table[keys].to_numpy() != ordered[first][keys].to_numpy()).any(1)).any():
             row = table.iloc[int(unlike.argmax())]
             cause = f"'{name}' differs from '{first}' in {row['variable']} at time {row['time']:g}"
-        elif censored(tables[name]).sum() != censored(tables[first]).sum():
+        elif censored(candidates[name].given).sum() != censored(leader.given).sum():
             cause = f"'{name}' and '{first}' do not treat the same values as censored"
         else:
             places[name] = table.index.to_numpy()[np.argsort(ordered[first].index.to_numpy())]
@@ -54,8 +54,9 @@ def scorable(
     candidates: Mapping[str, Candidate], places: Mapping[str, Integers]
 ) -> tuple[Booleans, list[str]]:
     """The rows on which every candidate can be scored alike, and a note on any others."""
-    table = next(iter(candidates.values())).data.table
-    fits = {name: c.fit for name, c in candidates.items() if isinstance(c, Refittable)}
+    data = next(iter(candidates.values())).given
+    table = data.table
+    fits = {name: c.calibration for name, c in candidates.items() if c.calibration}
     fitted = {name: set(fit.data.variables) for name, fit in fits.items()}
     if len({frozenset(variables) for variables in fitted.values()}) > 1:
         listed = "; ".join(f"'{name}' fits {', '.join(sorted(x))}" for name, x in fitted.items())
@@ -63,7 +64,7 @@ def scorable(
     keep, notes = np.ones(len(table), dtype=bool), []
     for name, fit in fits.items():
         keep &= fit.problem.used[places[name]]
-    if len(fits) < len(candidates) or any(fit.original.selection for fit in fits.values()):
+    if any(candidate.selected for candidate in candidates.values()):
         # Such candidates read their start from the first values.
         keep &= (table["time"] > table["time"].min()).to_numpy()
     for variable in table["variable"].unique():
@@ -73,7 +74,7 @@ def scorable(
             if variable in fit.model.observations
         } | ({"real"} if len(fits) < len(candidates) else set())
         zeros = keep & ((table["variable"] == variable) & (table["value"] == 0)).to_numpy()
-        zeros &= ~censored(table)
+        zeros &= ~censored(data)
         if zeros.any() and "non-negative" in supports and "real" in supports:
             keep &= ~zeros
             notes.append(
@@ -111,10 +112,6 @@ def cut(
     return {f"fold {i}": np.isin(units, part) for i, part in enumerate(parts, start=1)}, units
 
 
-def censored(table: pd.DataFrame) -> Booleans:
+def censored(data: Observations) -> Booleans:
     """The rows whose value is only a limit."""
-    return (
-        (table["censoring"] != "").to_numpy()
-        if "censoring" in table
-        else np.zeros(len(table), bool)
-    )
+    return np.asarray(data.runs.censoring != EXACT)

@@ -14,13 +14,14 @@ from hortega.core.errors import HortegaError, InputError, quietly, warn
 from hortega.core.progress import progress
 from hortega.core.results import Result
 from hortega.core.workers import Workers, spread
-from hortega.decision.candidates import fit_again
 from hortega.decision.groups import group_log_likelihoods
 from hortega.decision.importance import reliable_below, smoothed_weights
 from hortega.decision.scoring import efficiency, pointwise_blocks, posterior_draws
 from hortega.inference.fit import Fit
+from hortega.inference.refitting import refit
 from hortega.inference.surface import of_noise
-from hortega.prediction.posterior import solve_arguments
+from hortega.prediction.posterior import Posterior
+from hortega.prediction.sources import Request
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -178,15 +179,15 @@ class _Probe:
     """
 
     def __init__(self, fit: Fit, values: Floats) -> None:
-        space, table = fit.problem.space, fit.data.table
+        space, runs = fit.problem.space, fit.data.runs
         watched = ~of_noise(fit.problem)[: space.shared]
         self.names = [n for n, w in zip(space.names, watched, strict=False) if w] or list(
             space.names[: space.shared]
         )
-        self.space, self.model = space, fit.model
-        times = np.unique(table["time"])
+        self.space, self.posterior = space, Posterior(fit)
+        times = np.unique(runs.times)
         self.times = times[np.unique(np.linspace(0, len(times) - 1, CURVE_TIMES).astype(int))]
-        self.conditions, self.variables = fit.data.conditions or (None,), fit.data.variables
+        self.conditions, self.variables = runs.condition.levels, runs.variable.levels
         found = self.read(values)
         self.varies = np.ptp(found, axis=0) > 1e-5 * np.abs(found).max(axis=0)
         self.varies[: len(self.names)] = True
@@ -196,12 +197,12 @@ class _Probe:
     def read(self, values: Floats) -> Floats:
         """(sample, watched quantity)."""
         parts = [values[:, [self.space.names.index(name) for name in self.names]]]
+        request = Request(
+            times=self.times, variables=self.variables, draws=len(values), seed=0, workers=1
+        )
         for condition in self.conditions:
-            model = self.model.under(condition)
-            wanted = {v: {"prediction": model.observations[v].prediction} for v in self.variables}
-            parameters = self.space.parameters(values, condition)
-            for given in solve_arguments(model, wanted, parameters, self.times).values():
-                parts.append(np.broadcast_to(given["prediction"], (len(values), len(self.times))))
+            solved = self.posterior.at(values, condition).solve(request)
+            parts += [given["prediction"] for given in solved.values()]
         return np.hstack(parts)
 
     def score(self, found: Floats) -> Floats:
@@ -223,7 +224,7 @@ def _without(fit: Fit, probe: _Probe, seed: int, rows: Booleans) -> Floats | Non
     """The mean scores of a fit without the rows, unless there is none to be trusted."""
     try:
         with quietly():
-            other = fit_again(fit, fit.model, fit.data.subset(~rows), seed)
+            other = refit(fit, fit.model, fit.data.subset(~rows), seed)
     except HortegaError:
         return None
     rng = np.random.default_rng(seed)

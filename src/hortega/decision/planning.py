@@ -18,10 +18,10 @@ from hortega.core.workers import Workers, checkpoint
 from hortega.data.observations import as_names
 from hortega.decision.beliefs import learning, narrowing, telling
 from hortega.decision.comparison import Comparison
-from hortega.inference.fit import Fit
+from hortega.prediction.adapters import as_forecaster
 from hortega.prediction.forecasting import check_times, draw_paths
-from hortega.prediction.posterior import PosteriorPaths
-from hortega.prediction.sources import Request
+from hortega.prediction.posterior import Posterior
+from hortega.prediction.sources import DRAWS, Forecaster, Request
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -102,7 +102,7 @@ def design(
     together: bool = True,
     condition: str | None = None,
     group: str | Mapping[str, str] | None = None,
-    draws: int = 4000,
+    draws: int = DRAWS,
     seed: int | None = None,
     workers: Workers = None,
 ) -> Design:
@@ -124,7 +124,7 @@ def design(
     budget = None if budget is None else as_count(budget, "budget", most=MOST_ANIMALS)
     draws = as_count(draws, "draws", least=200, most=MOST_DRAWS)
     rivals = fit.candidates if isinstance(fit, Comparison) else fit
-    sources = list(rivals.values()) if isinstance(rivals, Mapping) else [fit]
+    sources = list(map(as_forecaster, rivals.values() if isinstance(rivals, Mapping) else [fit]))
     if not sources:
         raise InputError("design needs a fit from calibrate, or rivals by name.")
     asked: dict[str, Any] = {
@@ -145,18 +145,19 @@ def design(
     request = Request(times=times, variables=names, draws=draws, **asked)
 
     judge: Callable[[Request], tuple[Criterion, int]]
+    one_fit = sources[0].calibration if len(sources) == 1 else None
     if len(sources) == 1:
-        if isinstance(only := sources[0], Fit):
-            request = PosteriorPaths(only).settled(request)
+        request = (only := sources[0]).settled(request)
         aim, goal = _goal(only, request, target)
-        judge = partial(learning if isinstance(only, Fit) else narrowing, only, target=goal)
+        about = partial(learning, one_fit) if one_fit else partial(narrowing, only)
+        judge = partial(about, target=goal)
     elif target is not None:
         raise InputError("A target needs one fit. With rivals, the aim is to tell them apart.")
     else:
         aim, judge = f"tell {' and '.join(map(str, rivals))} apart", partial(telling, sources)
 
     # Only a plan needs the covariances of all pairs, so a fit's times can be ranked in blocks.
-    apart = budget is None and isinstance(fit, Fit)
+    apart = budget is None and one_fit is not None
     singles, failed = [], 0
     for block in np.array_split(times, min(len(times), -(-count // BLOCK)) if apart else 1):
         criterion, lost = judge(replace(request, times=block))
@@ -177,9 +178,9 @@ def design(
     notes = []
     if failed:
         notes.append(f"{failed:,} draws could not be solved at these times, and were left out.")
-    if not all(getattr(source, "converged", True) for source in sources):
+    if not all(source.converged for source in sources):
         notes.append("A fit has not converged, so this design cannot be trusted.")
-    data = getattr(sources[0], "data", None)
+    data = sources[0].data
     return Design(
         ranking=ranking.iloc[np.argsort(-single, kind="stable")].reset_index(drop=True),
         aim=aim,
@@ -191,10 +192,11 @@ def design(
     )
 
 
-def _goal(source: Any, request: Request, target: Target) -> tuple[str, Floats | None]:
+def _goal(source: Forecaster, request: Request, target: Target) -> tuple[str, Floats | None]:
     """The aim in words, and the draws (sample, quantity) of what is to be learned."""
+    fit = source.calibration
     if target is None:
-        return "learn the parameters" if isinstance(source, Fit) else "narrow the forecast", None
+        return "learn the parameters" if fit else "narrow the forecast", None
     words, parts = [], []
     if isinstance(target, Mapping):
         for name, given in target.items():
@@ -204,13 +206,10 @@ def _goal(source: Any, request: Request, target: Target) -> tuple[str, Floats | 
             words.append(f"{name} at time {span}")
     else:
         for name in (words := as_names(target)):
-            if not isinstance(source, Fit) or name in (
-                *source.model.states,
-                *source.model.observations,
-            ):
+            if not fit or name in (*fit.model.states, *fit.model.observations):
                 raise InputError(f"To learn a forecast, give its times: target={{'{name}': [10]}}.")
-            require_known(name, names := source.problem.space.names, "estimated parameter")
-            parts.append(PosteriorPaths(source).values(request)[:, [names.index(name)]])
+            require_known(name, names := fit.problem.space.names, "estimated parameter")
+            parts.append(Posterior(fit).values(request)[:, [names.index(name)]])
     if not words:
         raise InputError("The target is empty.")
     return f"learn {' and '.join(words)}", np.hstack(parts)

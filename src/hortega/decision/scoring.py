@@ -10,14 +10,13 @@ import numpy as np
 from hortega.core.arrays import Booleans, Floats, Integers
 from hortega.core.errors import HortegaError, quietly
 from hortega.data.observations import Observations
-from hortega.decision.candidates import Refittable, replicate
 from hortega.decision.importance import smoothed_weights
 from hortega.inference.fit import Fit
-from hortega.prediction.sources import Candidate
+from hortega.prediction.adapters import as_candidate
+from hortega.prediction.sources import DRAWS, Candidate
 from hortega.prediction.summaries import quantiles
 
 LEVEL = 0.95
-DRAWS = 4000
 CELLS = 2**22
 MEASURES = ("elpd", "median", "lower", "upper", "crps", "pareto_k")
 
@@ -47,18 +46,17 @@ def score_fold(fold: Fold) -> Score:
     held = fold.data.subset(np.isin(np.arange(len(fold.data)), fold.scored))
     try:
         with quietly():
-            made = fold.candidate.refit(fold.data.subset(~fold.left_out), fold.seed)
+            made = as_candidate(fold.candidate.refit(fold.data.subset(~fold.left_out), fold.seed))
             density = made.log_predictive(held)
-            replicates = replicate(made, held, DRAWS, fold.seed)
+            replicates = made.replicate(held, DRAWS, fold.seed)
     except HortegaError as error:
         return Score(error=str(error))
     if np.isnan(density).any():
         return Score(
             error=f"Nothing was left of {held.table['variable'][np.isnan(density)].iloc[0]}."
         )
-    spread = _spread(replicates, held.table["value"].to_numpy())
-    converged = getattr(made.fit if isinstance(made, Refittable) else made, "converged", True)
-    return Score(np.vstack([density, spread, np.full(len(held), np.nan)]), bool(converged))
+    spread = _spread(replicates, held.runs.values)
+    return Score(np.vstack([density, spread, np.full(len(held), np.nan)]), bool(made.converged))
 
 
 def score_by_reweighting(fit: Fit, seed: int) -> Floats:
@@ -69,9 +67,7 @@ def score_by_reweighting(fit: Fit, seed: int) -> Floats:
         top = density.max(axis=1)
         with np.errstate(divide="ignore"):
             elpd = top + np.log(np.einsum("rs,rs->r", weights, np.exp(density - top[:, None])))
-        spread = _spread(
-            _resampled(replicates, weights).T, fit.data.table["value"].to_numpy()[rows]
-        )
+        spread = _spread(_resampled(replicates, weights).T, fit.data.runs.values[rows])
         parts.append(np.vstack([elpd, spread, k]))
     return np.hstack(parts)
 

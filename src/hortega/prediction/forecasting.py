@@ -16,9 +16,9 @@ from hortega.core.results import Result
 from hortega.core.workers import Workers
 from hortega.data.observations import Observations, as_names
 from hortega.prediction import quantities
-from hortega.prediction.posterior import PosteriorPaths, as_forecaster, caveats_of, steps_in_time
+from hortega.prediction.adapters import as_forecaster
 from hortega.prediction.quantities import Quantity
-from hortega.prediction.sources import KINDS, Paths, Request
+from hortega.prediction.sources import DRAWS, KINDS, Forecaster, Paths, Request
 from hortega.prediction.summaries import check_level, percent, summarise
 
 if TYPE_CHECKING:
@@ -57,7 +57,11 @@ class Forecast(Result):
     @property
     def data(self) -> Observations | None:
         """The data behind the forecast, if its source has any."""
-        return getattr(self.source, "data", None)
+        return self._forecaster.data
+
+    @cached_property
+    def _forecaster(self) -> Forecaster:
+        return as_forecaster(self.source)
 
     @cached_property
     def draws(self) -> xr.Dataset:
@@ -117,7 +121,7 @@ class Forecast(Result):
     def peak(self, variable: str) -> Quantity:
         """The greatest value of a variable's curve over the forecast's span, and its time."""
         times, (curves,) = self._curves(variable)
-        height, when = quantities.peak(times, curves, smooth=not steps_in_time(self.source))
+        height, when = quantities.peak(times, curves, smooth=not self._forecaster.discrete)
         rising = float(np.mean(when[np.isfinite(when)] == times[-1]))
         remark = f"In {percent(rising)} of the draws it is highest at the last time, {times[-1]:g}."
         draws = {f"peak of {variable}": height, f"time of the peak of {variable}": when}
@@ -133,7 +137,7 @@ class Forecast(Result):
         """When the curve of `variable` first rises above that of `other`, having been below it."""
         times, (first, second) = self._curves(variable, other)
         lead = first - second
-        when = quantities.crossing(times, lead, smooth=not steps_in_time(self.source))
+        when = quantities.crossing(times, lead, smooth=not self._forecaster.discrete)
         solved = ~np.isnan(lead).any(axis=1)
         share = float(np.isfinite(when[solved]).mean())
         remark = (
@@ -152,14 +156,23 @@ class Forecast(Result):
             band: "quantile", or "sd" for the mean ± 2 sd.
             data: Other observations to show, such as values kept back for validation.
         """
-        from hortega.prediction.plotting import plot_forecast
+        from hortega.data.reader.reading import read_data
+        from hortega.prediction.plotting import plot_bands
 
         shown = [self]
         if self.kind != "curve":
             request = replace(self.request, variables=tuple(self.paths), smooth=True)
             requests = request, replace(request, kind="curve")
             shown = [answer(self.source, asked, self.times, self.level) for asked in requests]
-        return plot_forecast(shown, band, data)
+        width = percent(self.level) if band == "quantile" else "mean ± 2 sd"
+        return plot_bands(
+            {f"{SUBJECTS[one.kind]}, {width}": one.band(band) for one in shown},
+            "mean" if band == "sd" else "median",
+            self.request,
+            self.data,
+            None if data is None else read_data(data),
+            f"Forecast of {self.subject}",
+        )
 
     def _curves(self, *variables: str) -> tuple[Floats, Floats]:
         """Noise-free curves on a grid of their own, so that coarse times cost no accuracy."""
@@ -170,9 +183,9 @@ class Forecast(Result):
 
         def curves(times: Floats, draws: int = min(PILOT_DRAWS, request.draws)) -> Floats:
             asked = replace(request, times=times, draws=draws)
-            return np.array(list(draw_paths(self.source, asked).values()))
+            return np.array(list(draw_paths(self._forecaster, asked).values()))
 
-        if steps_in_time(self.source):
+        if self._forecaster.discrete:
             grid = np.arange(span[0], span[-1] + 0.5)
         else:
             grid = quantities.fine_grid(span, curves)
@@ -195,7 +208,7 @@ def forecast(
     group: str | Mapping[str, str] | None = None,
     variables: str | Iterable[str] | None = None,
     intervention: str | None = None,
-    draws: int = 4000,
+    draws: int = DRAWS,
     level: float = 0.95,
     seed: int | None = None,
     workers: Workers = None,
@@ -238,10 +251,10 @@ def forecast(
 
 def answer(source: Any, request: Request, times: Floats, level: float) -> Forecast:
     """The forecast for a request that has been checked, with its warnings kept but not raised."""
-    if isinstance(forecaster := as_forecaster(source), PosteriorPaths):
-        request = forecaster.settled(request)
-    paths = draw_paths(source, request)
-    notes = caveats_of(source, request) + failure_notes(failed_draws(paths), level)
+    forecaster = as_forecaster(source)
+    request = forecaster.settled(request)
+    paths = draw_paths(forecaster, request)
+    notes = list(forecaster.caveats(request)) + failure_notes(failed_draws(paths), level)
     if not np.array_equal(times, request.times):
         paths = {name: x[:, np.searchsorted(request.times, times)] for name, x in paths.items()}
     keys = ("kind", "condition", "group", "intervention", "draws")
@@ -257,9 +270,9 @@ def answer(source: Any, request: Request, times: Floats, level: float) -> Foreca
     )
 
 
-def draw_paths(source: Any, request: Request) -> Paths:
+def draw_paths(source: Forecaster, request: Request) -> Paths:
     """The paths of the variables asked for, with NaN as the one mark of failure."""
-    paths = as_forecaster(source).sample_paths(request)
+    paths = source.sample_paths(request)
     for name in request.variables or ():
         require_known(name, paths, "variable")
     found = {name: paths[name] for name in request.variables or paths}

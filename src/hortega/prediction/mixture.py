@@ -3,38 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import compress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hortega.core.errors import InputError
-from hortega.prediction.posterior import as_forecaster, caveats_of, steps_in_time
+from hortega.prediction.adapters import as_forecaster
 from hortega.prediction.sources import Forecaster, Paths, Request
 
 if TYPE_CHECKING:
     from hortega.data.observations import Observations
-    from hortega.inference.fit import Fit
 
 
-@dataclass(frozen=True, eq=False)
-class Mixture:
+class Mixture(Forecaster):
     """Takes each draw from one of its members, in proportion to the weights."""
 
-    members: Sequence[Fit | Forecaster]
-    weights: ArrayLike
-    data: Observations | None = None
-
-    @property
-    def discrete(self) -> bool:
-        """Whether some member that counts is defined only at whole steps of time."""
-        return any(map(steps_in_time, self._counted))
-
-    @property
-    def _counted(self) -> list[Fit | Forecaster]:
-        return list(compress(self.members, np.asarray(self.weights)))
+    def __init__(
+        self, members: Sequence[Any], weights: ArrayLike, data: Observations | None = None
+    ) -> None:
+        self.members, self.weights, self.data = members, weights, data
+        self._sources = [as_forecaster(member) for member in members]
+        self._counted = list(compress(self._sources, np.asarray(weights)))
+        self.discrete = any(member.discrete for member in self._counted)
 
     def sample_paths(self, request: Request) -> Paths:
         """Paths of the variables that every member with a draw has."""
@@ -45,8 +38,8 @@ class Mixture:
         counts = np.bincount(np.searchsorted(edges / edges[-1], marks), minlength=len(edges))
         seeds = rng.integers(2**31, size=len(edges))
         parts = [
-            as_forecaster(member).sample_paths(replace(request, draws=int(count), seed=int(seed)))
-            for member, count, seed in zip(self.members, counts, seeds, strict=True)
+            member.sample_paths(replace(request, draws=int(count), seed=int(seed)))
+            for member, count, seed in zip(self._sources, counts, seeds, strict=True)
             if count
         ]
         shared = [name for name in parts[0] if all(name in part for part in parts)]
@@ -57,5 +50,5 @@ class Mixture:
 
     def caveats(self, request: Request) -> list[str]:
         """What the members that count have to say of such a forecast."""
-        notes = [note for member in self._counted for note in caveats_of(member, request)]
+        notes = [note for member in self._counted for note in member.caveats(request)]
         return list(dict.fromkeys(notes))

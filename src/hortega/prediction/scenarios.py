@@ -16,6 +16,7 @@ from hortega.core.results import Result
 from hortega.core.workers import Workers
 from hortega.prediction.forecasting import Forecast, answer, forecast, tabulate
 from hortega.prediction.quantities import Quantity
+from hortega.prediction.sources import DRAWS
 from hortega.prediction.summaries import percent, quantiles
 
 if TYPE_CHECKING:
@@ -51,9 +52,8 @@ class Scenario(Result):
     def table(self) -> pd.DataFrame:
         """By variable and time: both medians, the difference, and how likely a rise or fall is."""
         table = tabulate(self.differences, self.treated.times, self.treated.level)
-        for place, name in enumerate(("untreated", "treated"), start=2):
-            paths = getattr(self, name).paths
-            medians = [quantiles(paths[variable], [0.5])[0] for variable in self.differences]
+        for place, name, side in ((2, "untreated", self.untreated), (3, "treated", self.treated)):
+            medians = [quantiles(side.paths[variable], [0.5])[0] for variable in self.differences]
             table.insert(place, name, np.concatenate(medians))
         solved = self.treated.request.draws - table["failed"]
         for name, sign in (("p_higher", 1), ("p_lower", -1)):
@@ -91,9 +91,12 @@ class Scenario(Result):
 
     def plot(self) -> Figure:
         """For each variable, both forecasts and their difference."""
-        from hortega.prediction.plotting import plot_scenario
+        from hortega.prediction.plotting import plot_contrast
 
-        return plot_scenario(self)
+        treated, request = self.treated, self.treated.request
+        tables = self.untreated.table, treated.table, self.table
+        title = f"Scenario: {request.intervention or request.condition}"
+        return plot_contrast(*tables, percent(treated.level), treated.data, title)
 
 
 def scenario(
@@ -105,7 +108,7 @@ def scenario(
     baseline: str | None = None,
     group: str | Mapping[str, str] | None = None,
     variables: str | Iterable[str] | None = None,
-    draws: int = 4000,
+    draws: int = DRAWS,
     level: float = 0.95,
     seed: int | None = None,
     workers: Workers = None,

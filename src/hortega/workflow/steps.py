@@ -23,8 +23,8 @@ from hortega.decision.planning import Design
 from hortega.inference.fit import Fit
 from hortega.inference.identifiability.verdicts import Identification
 from hortega.model.model import Model
+from hortega.prediction.adapters import as_forecaster
 from hortega.prediction.forecasting import Forecast
-from hortega.prediction.posterior import steps_in_time
 from hortega.prediction.quantities import Quantity
 from hortega.prediction.scenarios import Scenario, scenario
 from hortega.sensitivity.result import Sensitivity
@@ -161,7 +161,7 @@ def _forecast(record: Record, outcome: Outcome, common: dict[str, Any]) -> None:
     conditions = inputs.data.conditions or (None,)
     if len(conditions) > MOST_CONDITIONS:
         _omit(record, f"Only the first {MOST_CONDITIONS} of the conditions were forecast.")
-    times = round_times(inputs.start, inputs.until, discrete=steps_in_time(source))
+    times = round_times(inputs.start, inputs.until, discrete=as_forecaster(source).discrete)
     measured = curves = None
     if outcome.fit:
         measured = outcome.fit.data.variables
@@ -224,7 +224,7 @@ def _look_ahead(record: Record, ranked: list[Outcome], budget: int, common: dict
         with record.step("Predicting the values kept back"):
             record.validation = _validate(record, inputs.validation.table, common)
     with record.step("Choosing what to measure next"):
-        discrete = steps_in_time(lead.source)
+        discrete = as_forecaster(lead.source).discrete
         times = round_times(inputs.start, inputs.until, discrete=discrete, count=CANDIDATE_TIMES)[
             1:
         ]

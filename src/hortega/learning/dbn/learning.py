@@ -22,6 +22,8 @@ from hortega.learning.sindy.equations import Equations, checked_threshold
 from hortega.learning.sindy.regression import Regression
 from hortega.learning.sindy.solutions import Solutions, Starts
 from hortega.learning.trajectories import followed
+from hortega.model.algebra import substitute
+from hortega.model.functions import symbol
 from hortega.model.model import Model
 
 PROXIES = 200
@@ -82,7 +84,14 @@ class Learned:
         """One model with every term that some version has, and each version's values for it."""
         used, noisy = self.coefficients.any(axis=0), self.sds.any(axis=0)
         model = self.model(used.astype(float), noisy.astype(float))
-        values = np.hstack([self.coefficients[:, used], self.sds[:, noisy]])
+        # The typical version's weights come first, so that they keep their names in its model.
+        order = np.argsort(self.coefficients[self.typical][used] == 0, kind="stable")
+        names = list(map(symbol, model.parameters))
+        renamed = {names[old]: names[new] for new, old in enumerate(order)}
+        model = replace(
+            model, equations={k: substitute(x, renamed) for k, x in model.equations.items()}
+        )
+        values = np.hstack([self.coefficients[:, used][:, order], self.sds[:, noisy]])
         return Transitions(model, dict(zip(model.parameters, values.T, strict=True)))
 
 

@@ -26,9 +26,9 @@ from hortega.learning.sindy.equations import Equations, sindy
 from hortega.learning.trajectories import omitted
 from hortega.model.functions import names_in, symbol
 from hortega.model.model import Model
-from hortega.model.noise import FAMILIES
 from hortega.model.printer import expression_text
-from hortega.prediction.sources import Paths, Request
+from hortega.prediction.draws import ModelDraws, ModelForecaster
+from hortega.prediction.sources import Request
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,7 +39,7 @@ MOST_STEPS = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Network(Result):
+class Network(Result, ModelForecaster):
     """Each variable is normal about a weighted sum of terms in its parents one step earlier.
 
     Attributes:
@@ -58,6 +58,8 @@ class Network(Result):
     transitions: Transitions
     data: Observations | None
     source: Any
+
+    discrete = True
 
     @property
     def parents(self) -> dict[str, tuple[str, ...]]:
@@ -122,19 +124,26 @@ class Network(Result):
         if not asked.size or not ((steps % 1 == 0) & (steps >= 0) & (steps <= MOST_STEPS)).all():
             raise InputError(f"times must be whole steps from time {model.start_time:g}.")
         self._require_condition(condition)
-        rng, states = np.random.default_rng(self.seed), [symbol(state) for state in model.states]
         linear = None if len(self.coefficients) > 1 else _linear_parts(self.model.under(condition))
+        ordered, places = np.unique(asked, return_inverse=True)
+
+        def states(source: Transitions, count: int) -> Floats:
+            request = Request(times=ordered, condition=condition, draws=count, seed=self.seed or 0)
+            draws = replace(source, model=replace(source.model, observations={})).model_draws(
+                request
+            )
+            return np.array([given["prediction"] for given in draws.solve(request).values()])
+
         if linear is None and transitions.errors is None:
-            paths = transitions.solve(states, asked, condition, MOMENT_PATHS, rng)
-            means, variances = paths.mean(axis=1), paths.var(axis=1, ddof=1)
+            paths = states(transitions, MOMENT_PATHS)
+            means, variances = paths.mean(axis=1)[:, places], paths.var(axis=1, ddof=1)[:, places]
         else:
-            quiet = transitions.without_noise()
-            means = quiet.solve(states, asked, condition, len(self.coefficients), rng).mean(axis=1)
+            means = states(transitions.without_noise(), transitions.count).mean(axis=1)[:, places]
             if transitions.errors is None and linear is not None:
                 variances = _propagate(*linear, int(steps.max()))[steps.astype(int)].T
             else:
                 variances = np.square(
-                    [transitions.error_at(asked, condition, s.name) for s in states]
+                    [transitions.error_at(asked, condition, s) for s in model.states]
                 )
         index = pd.MultiIndex.from_product([model.states, asked], names=["variable", "time"])
         return pd.DataFrame({"mean": means.ravel(), "variance": variances.ravel()}, index)
@@ -154,31 +163,12 @@ class Network(Result):
                 )
         return draw_steps(states, arrows)
 
-    def sample_paths(self, request: Request) -> Paths:
-        """Random paths for `forecast`. A curve holds the process noise, and no measurement's."""
+    def model_draws(self, request: Request) -> ModelDraws:
+        """The versions, for `forecast`. A curve holds the process noise, and no measurement's."""
         if request.group is not None:
             raise InputError("A network has no groups.")
         self._require_condition(request.condition)
-        transitions, rng = self.transitions, np.random.default_rng(request.seed)
-        if request.intervention:
-            model = transitions.model.with_lines(request.intervention)
-            if any(
-                model.parameters.get(k) != transitions.model.parameters[k]
-                for k in transitions.versions
-            ):
-                raise InputError("Each version has its own weights, so none can be given a value.")
-            transitions = replace(transitions, model=model)
-        model = transitions.model
-        usual = model.states if request.kind == "curve" else model.observations or model.states
-        variables = list(request.variables or usual)
-        curves = transitions.curves(variables, request.times, request.condition, request.draws, rng)
-        if request.kind == "curve":
-            return {variable: given["prediction"] for variable, given in curves.items()}
-        with np.errstate(all="ignore"):
-            return {
-                variable: FAMILIES[transitions.noise_of(variable).family].draw(given, rng)
-                for variable, given in curves.items()
-            }
+        return self.transitions.model_draws(request)
 
     def refit(self, data: Observations, seed: int) -> Network:
         """The network that the same steps give on other data, with its terms chosen again."""
@@ -199,12 +189,6 @@ class Network(Result):
             again = ensemble_sindy(data, seed=seed, **selection["settings"])
         given = (again.model, data) if isinstance(source, Model) else (again, None)
         return dbn(*given, seed=seed, **settings)
-
-    def log_predictive(self, data: Observations) -> Floats:
-        """The log density of each measured value, taken alone."""
-        return self.transitions.log_predictive(
-            read_beside(data, self.data), np.random.default_rng(self.seed)
-        )
 
     def _require_condition(self, condition: str | None) -> None:
         if condition is not None:
@@ -254,14 +238,14 @@ def dbn(
         learned = from_regression(source, observations)
         observations = observations or source.data
     transitions = learned.transitions() if learned else Transitions(_checked(source))
-    notes, rng = learned.notes if learned else (), np.random.default_rng(seed)
+    notes = learned.notes if learned else ()
     if observations is not None:
         if variance == "error":
             kept = observations.subset(~omitted(observations.runs, learning.get("omit_times", ())))
-            transitions = transitions.with_errors(kept, rng)
+            transitions = transitions.with_errors(kept, seed)
         elif not learned and not transitions.model.process_noise:
-            transitions = transitions.with_process_noise(observations, rng)
-        transitions = transitions.with_measurement_noise(observations, rng)
+            transitions = transitions.with_process_noise(observations, seed)
+        transitions = transitions.with_measurement_noise(observations, seed)
     elif variance == "error":
         raise InputError("variance='error' needs the data, to measure the errors against.")
     elif not transitions.model.process_noise:

@@ -4,37 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import lru_cache
 
 import numpy as np
+from sympy import Expr, S
 
 from hortega.core.arrays import Floats, Integers
 from hortega.core.errors import InputError, require_known
-from hortega.core.workers import Workers, checkpoint
-from hortega.data.observations import Observations
-from hortega.engine.solver import Solver
+from hortega.core.names import unused_name
+from hortega.core.workers import checkpoint
 from hortega.learning.discovery.fitting import POOLING, Submodel, SubmodelBatch
-from hortega.learning.discovery.scaling import flatness, flatten, unflatten
 from hortega.learning.discovery.translation import ModelWriter
+from hortega.model import algebra as a
 from hortega.model.functions import symbol
-from hortega.prediction.sources import Paths, Request
+from hortega.model.model import Model, RandomEffect
+from hortega.model.noise import Noise
+from hortega.prediction.draws import ModelDraws
+from hortega.prediction.sources import Request, stream
 
 MOVES = 24
-SCORING_DRAWS = 1000
+MOST_STEPS = 100_000
 LEAST_DISTINCT, MOST_DISTINCT, MOST_VALUES = 200, 2000, 200_000
 
 
-class Draws(NamedTuple):
-    """Models with parameters: `points` of the batch's candidates `which`, and their run starts."""
-
-    batch: SubmodelBatch
-    which: Integers
-    points: Floats
-    starts: Floats
-    sds: Floats
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Average:
     """Candidates, best first, with weights that sum to 1."""
 
@@ -42,55 +35,14 @@ class Average:
     candidates: Sequence[Submodel]
     weights: Floats
 
-    def sample_paths(self, request: Request) -> Paths:
-        scaled = self.writer.fitter.dynamics.scaled
+    def model_draws(self, request: Request) -> ModelDraws:
+        """One model that holds the flows of every draw, from the start of the request's run."""
         if request.group is not None:
             raise InputError("To forecast one group, calibrate the discovered model and use that.")
-        for name in request.variables or ():
-            require_known(name, scaled.variables, "variable")
-        run, rng = self._run(request.condition), np.random.default_rng(request.seed)
-        draws = self._draw(request.draws, rng)
-        curves = self._curves(draws, run, request.times, request.intervention, request.workers)
-        if request.kind != "curve":
-            segments, shapes = draws.batch.segments, draws.batch.shapes[draws.which, None]
-            noise = rng.standard_normal(curves.shape)
-            if request.kind == "new_study":
-                noise += np.sqrt(segments.ratios[shapes]) * rng.standard_normal(
-                    (*curves.shape[:2], 1)
-                )
-            knees, units = segments.knees[shapes], scaled.units[:, None, None]
-            with np.errstate(over="ignore", invalid="ignore"):
-                flat = flatten(curves / units, knees) + noise * draws.sds.T[..., None]
-                floors = np.where(scaled.lowest >= 0, 0.0, -np.inf)[:, None, None]
-                curves = np.maximum(unflatten(flat, knees) * units, floors)
-        paths = dict(zip(scaled.variables, curves, strict=True))
-        return {name: paths[name] for name in request.variables or scaled.variables}
-
-    def log_predictive(self, data: Observations, seed: int) -> Floats:
-        """The log density of each row, or the log probability of a censored one."""
-        from scipy.special import log_ndtr
-
-        scaled, table = self.writer.fitter.dynamics.scaled, data.table
-        for name in data.variables:
-            require_known(name, scaled.variables, "variable")
-        draws = self._draw(SCORING_DRAWS, np.random.default_rng(seed))
-        segments, shapes = draws.batch.segments, draws.batch.shapes[draws.which, None]
-        knees, found = segments.knees[shapes], np.empty(len(table))
-        for condition in data.conditions or (None,):
-            own = (table["condition"] == condition).to_numpy() if condition else slice(None)
-            rows = table[own]
-            times, moment = np.unique(rows["time"].to_numpy(float), return_inverse=True)
-            variable = np.array([scaled.variables.index(name) for name in rows["variable"]])
-            units = scaled.units[variable]
-            curves = self._curves(draws, self._run(condition), times)[variable, :, moment].T / units
-            values = rows["value"].to_numpy(float) / units
-            sds = draws.sds[:, variable] * np.sqrt(1 + segments.ratios[shapes])
-            misses = np.nan_to_num((flatten(values, knees) - flatten(curves, knees)) / sds, nan=1e9)
-            logs = np.log(flatness(values, knees) / (sds * units * np.sqrt(2 * np.pi)))
-            side = data.runs.censoring[own]
-            logs = np.where(side == 0, logs - misses**2 / 2, log_ndtr(-side * misses))
-            found[own] = np.logaddexp.reduce(logs, axis=0) - np.log(len(logs))
-        return found
+        run = self._run(request.condition)
+        draws, starts = _draw(self, request.draws, request.seed)
+        parameters = {**draws.parameters, **{name: x[:, run] for name, x in starts.items()}}
+        return replace(draws, parameters=parameters, condition=request.condition)
 
     def _run(self, condition: str | None) -> int:
         runs = [run for run in self.writer.fitter.dynamics.scaled.conditions if run is not None]
@@ -101,64 +53,89 @@ class Average:
             raise InputError(f"Each condition has its own start. Name one, such as '{runs[0]}'.")
         return 0
 
-    def _draw(self, wanted: int, rng: np.random.Generator) -> Draws:
-        """Draws in a random order. They repeat if many are wanted from much data."""
-        fitter = self.writer.fitter
-        segments = fitter.segments
-        count = min(wanted, max(LEAST_DISTINCT, MOST_VALUES // len(segments.weight)), MOST_DISTINCT)
-        edges = np.cumsum(self.weights)
-        picks = np.searchsorted(edges / edges[-1], (np.arange(count) + rng.random()) / count)
-        drawn, which = np.unique(picks, return_inverse=True)
-        batch = SubmodelBatch(fitter, [self.candidates[index] for index in drawn])
-        with np.errstate(all="ignore"):
-            points = _posterior_draws(batch, which, rng)
-        _, constants, starts = batch.split(points)
-        starts = self.writer.starts(batch.coefficients(points, which), constants, starts)
-        residuals, _ = segments.residuals(batch.predict(points, which), batch.shapes[which])
-        precisions = batch.noise(residuals, which)[1]
-        freedom = (segments.counts + POOLING) / 2
-        sds = (precisions * rng.gamma(freedom, 1 / freedom, precisions.shape)) ** -0.5
-        # The prior gives no weight to a draw that blows up, any more than to a model that does.
-        sound = batch.outlook(points, which)[0] & np.isfinite(starts).all(axis=(1, 2))
-        kept = np.resize(rng.permutation(np.flatnonzero(sound | ~sound.any())), wanted)
-        return Draws(batch, which[kept], points[kept], starts[kept], sds[kept])
 
-    def _curves(
-        self,
-        draws: Draws,
-        run: int,
-        times: Floats,
-        intervention: str | None = None,
-        workers: Workers = 1,
-    ) -> Floats:
-        """(variable, draw, time), from one model that holds the flows of every draw."""
-        dynamics, best = self.writer.fitter.dynamics, self.candidates[0]
-        space = dynamics.space
-        # The best model's flows come first, so an intervention can name its parameters.
-        others = sorted(set(draws.batch.flows.ravel().tolist()) - {*best.flows, len(space)})
-        flows = [*best.flows, *others]
-        union = replace(best, flows=tuple(flows), values=np.r_[best.values, np.zeros(len(others))])
-        usual = self.writer.model(union, "average").under(dynamics.scaled.conditions[run])
-        model = usual.with_lines(intervention) if intervention else usual
+# Drawing costs far more than solving, and figures, peaks and scores ask for the same draws often.
+@lru_cache(maxsize=2)
+def _draw(average: Average, wanted: int, seed: int) -> tuple[ModelDraws, dict[str, Floats]]:
+    """Draws in a random order, and their starts (draw, run). They repeat if many are wanted."""
+    writer, best, rng = average.writer, average.candidates[0], stream(seed, "parameters")
+    dynamics, segments = writer.fitter.dynamics, writer.fitter.segments
+    count = min(wanted, max(LEAST_DISTINCT, MOST_VALUES // len(segments.weight)), MOST_DISTINCT)
+    edges = np.cumsum(average.weights)
+    picks = np.searchsorted(edges / edges[-1], (np.arange(count) + rng.random()) / count)
+    drawn, which = np.unique(picks, return_inverse=True)
+    batch = SubmodelBatch(writer.fitter, [average.candidates[index] for index in drawn])
+    with np.errstate(all="ignore"):
+        points = _posterior_draws(batch, which, rng)
+    values, constants, starts = batch.split(points)
+    starts = writer.starts(batch.coefficients(points, which), constants, starts)
 
-        values, constants, _ = draws.batch.split(draws.points)
-        every = np.zeros((len(values), len(space) + 1))
-        np.put_along_axis(every, draws.batch.flows[draws.which], values, axis=1)
-        rates = every[:, flows] * dynamics.sizes[flows] * np.where(union.values > 0, 1, -1)
-        thetas, firsts, _ = self.writer.names(len(flows))
-        columns = np.hstack([rates, space.constant_values(constants), draws.starts[:, run]])
-        parameters = {
-            name: column
-            for name, column in zip([*thetas, *space.constants, *firsts], columns.T, strict=True)
-            if name in usual.parameters and model.parameters.get(name) == usual.parameters[name]
-        }
-        solver = Solver(model, list(map(symbol, space.library.variables)), max_steps=100_000)
-        curves = solver.solve(times, parameters, workers=workers).values
-        return np.broadcast_to(curves, (len(curves), len(values), len(times))).copy()
+    # The best model's flows come first, so an intervention can name its parameters.
+    space = dynamics.space
+    others = sorted(set(batch.flows.ravel().tolist()) - {*best.flows, len(space)})
+    flows = [*best.flows, *others]
+    union = replace(best, flows=tuple(flows), values=np.r_[best.values, np.zeros(len(others))])
+    every = np.zeros((count, len(space) + 1))
+    np.put_along_axis(every, batch.flows[which], values, axis=1)
+    rates = every[:, flows] * dynamics.sizes[flows] * np.where(union.values > 0, 1, -1)
+    thetas, firsts, _ = writer.names(len(flows))
+    columns = np.hstack([rates, space.constant_values(constants)])
+    model, parameters = _with_noise(writer.model(union, "average"), batch, which, points, rng)
+    parameters |= dict(zip([*thetas, *space.constants], columns.T, strict=True))
+
+    # The prior gives no weight to a draw that blows up, any more than to a model that does.
+    sound = batch.outlook(points, which)[0] & np.isfinite(starts).all(axis=(1, 2))
+    kept = np.resize(rng.permutation(np.flatnonzero(sound | ~sound.any())), wanted)
+    lowest = zip(model.states, dynamics.scaled.lowest, strict=True)
+    draws = ModelDraws(
+        model=model,
+        parameters={name: x[kept] for name, x in parameters.items() if name in model.parameters},
+        floors={name: 0.0 for name, value in lowest if value >= 0},
+        accuracy={"max_steps": MOST_STEPS},
+    )
+    return draws, dict(zip(firsts, starts[kept].transpose(2, 0, 1), strict=True))
+
+
+def _with_noise(
+    model: Model, batch: SubmodelBatch, which: Integers, points: Floats, rng: np.random.Generator
+) -> tuple[Model, dict[str, Floats]]:
+    """The model with the search's noise and study offsets as ordinary lines, and their draws."""
+    segments, shapes = batch.segments, batch.shapes[which]
+    residuals, _ = segments.residuals(batch.predict(points, which), shapes)
+    precisions, freedom = batch.noise(residuals, which)[1], (segments.counts + POOLING) / 2
+    knees, ratios = segments.knees[shapes], segments.ratios[shapes]
+    sds = (precisions * rng.gamma(freedom, 1 / freedom, precisions.shape)) ** -0.5
+    sds /= np.hypot(1, knees)[:, None]  # onto the axis asinh(value/knee)
+    space, scaled = batch.fitter.dynamics.space, batch.fitter.dynamics.scaled
+    taken = {*model.states, *model.parameters, *space.constants}
+    draws: dict[str, Floats] = {}
+    observations, effects = {}, []
+    for name, unit, sd in zip(model.states, scaled.units, sds.T, strict=True):
+        sigma, knee, factor = (
+            unused_name(f"{x}_{name}", taken) for x in ("sigma", "knee", "factor")
+        )
+        draws |= {sigma: sd * knees * unit, knee: knees * unit}
+        centre = symbol(name)
+        if ratios.any():
+            effects.append(effect := RandomEffect(factor, "study"))
+            draws[effect.spread] = sd * np.sqrt(ratios)
+            centre = _offset(centre, symbol(knee), symbol(factor))
+        observations[name] = Noise("arcsinh", centre, symbol(sigma), {"knee": symbol(knee)})
+    nominal = dict.fromkeys([*draws, *(effect.parameter for effect in effects)], 1.0)
+    model = replace(model, observations=observations, random_effects=tuple(effects))
+    return replace(model, parameters={**model.parameters, **nominal}), draws
+
+
+def _offset(x: Expr, knee: Expr, factor: Expr) -> Expr:
+    """knee*sinh(asinh(x/knee) + log(factor)), in a form that takes only a square root."""
+    size = a.power(a.total(a.product(x, x), a.product(knee, knee)), S.Half)
+    inverse = a.quotient(S.One, factor)
+    along, across = a.total(factor, inverse), a.difference(factor, inverse)
+    return a.product(S.Half, a.total(a.product(x, along), a.product(size, across)))
 
 
 def _posterior_draws(batch: SubmodelBatch, which: Integers, rng: np.random.Generator) -> Floats:
-    """A point for each entry of `which`: Laplace's normal, mended by Metropolis moves."""
+    """A point for each of the ascending `which`: Laplace's normal, mended by Metropolis moves."""
     everyone = np.arange(len(batch.points))
     curvatures = batch.precision(np.nan_to_num(batch.linearise(batch.points, everyone)[1]))
     scales, axes = np.linalg.eigh(curvatures)
@@ -166,8 +143,8 @@ def _posterior_draws(batch: SubmodelBatch, which: Integers, rng: np.random.Gener
     modes, sizes = batch.points[which], batch.free.sum(axis=1)[which]
 
     def steps() -> Floats:
-        normal = rng.standard_normal(modes.shape)
-        return np.vstack([normal[which == index] @ root.T for index, root in enumerate(roots)])
+        normals = np.split(rng.standard_normal(modes.shape), np.cumsum(np.bincount(which))[:-1])
+        return np.vstack([normal @ root.T for normal, root in zip(normals, roots, strict=True)])
 
     def cost(points: Floats) -> Floats:
         found = batch.cost(points, which)

@@ -13,21 +13,20 @@ import pandas as pd
 from hortega.core.arrays import Booleans, Floats
 from hortega.core.results import Result
 from hortega.data.observations import Observations
-from hortega.data.units import read_beside
 from hortega.learning.discovery.averaging import Average
 from hortega.model.model import Model
-from hortega.prediction.sources import Paths, Request
+from hortega.prediction.draws import ModelDraws, ModelForecaster
+from hortega.prediction.sources import Request
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 DECISIVE = 0.8
 MOST_LISTED = 20
-MOST_PLOTTED_RUNS = 6
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Discovery(Result):
+class Discovery(Result, ModelForecaster):
     """Equations found by `discover`. `forecast` takes it, and averages over its models.
 
     Attributes:
@@ -142,17 +141,13 @@ class Discovery(Result):
             )
         return " ".join(sentences)
 
-    def sample_paths(self, request: Request) -> Paths:
+    def model_draws(self, request: Request) -> ModelDraws:
         """Draws for `forecast`, from each model in proportion to its weight."""
-        return self.average.sample_paths(request)
+        return self.average.model_draws(request)
 
     def refit(self, data: Observations, seed: int) -> Discovery:
         """The same search on other data, as `compare` makes in each fold."""
         return self.search(data, seed=seed, **self.settings)
-
-    def log_predictive(self, data: Observations) -> Floats:
-        """The log density of each row's value in a new study, averaged over the models."""
-        return self.average.log_predictive(read_beside(data, self.data), self.seed or 0)
 
     def caveats(self, request: Request) -> list[str]:
         """Warnings for a forecast."""
@@ -167,37 +162,10 @@ class Discovery(Result):
 
     def plot(self) -> Figure:
         """The data with the best model's curves, and its nearest rivals' dashed."""
-        from hortega.engine.solver import Solver
-        from hortega.figures.panels import Layer, Line, Panel, Points, draw_panels
-        from hortega.figures.style import with_unit
+        from hortega.prediction.plotting import plot_models
 
-        table, units = self.data.table, self.data.units
-        runs = (self.data.conditions or (None,))[:MOST_PLOTTED_RUNS]
-        layers: dict[str, list[Layer]] = {name: [] for name in self.data.variables}
-        shown = [m for m, w in zip(self.models[:3], self.weights, strict=False) if w > 0.1]
-        for colour, run in enumerate(runs):
-            rows = table if run is None else table[(table["condition"] == run).to_numpy()]
-            times = np.linspace(rows["time"].min(), rows["time"].max(), 300)
-            for rank, model in enumerate(shown or [self.model]):
-                label = "" if colour else "rival models" if rank else "best model"
-                curves = Solver(model.under(run)).solve(times, {}).values[:, 0]
-                for name, curve in zip(model.states, curves, strict=True):
-                    layers[name].append(Line(times, curve, label, colour=colour, dashed=rank > 0))
-            for variable, own in rows.groupby("variable", sort=False):
-                hollow = own["censoring"].to_numpy() != "" if "censoring" in own else False
-                points = Points(
-                    own["time"], own["value"], run or "measured", colour=colour, hollow=hollow
-                )
-                layers[str(variable)].append(points)
-        xlabel = with_unit("time", units.get("time"))
-        panels = [
-            Panel(own, xlabel=xlabel, ylabel=with_unit(name, units.get(name)))
-            for name, own in layers.items()
-        ]
-        left_out = len(self.data.conditions) > len(runs)
-        return draw_panels(
-            panels, title="Discovered equations" + f" (the first {len(runs)} conditions)" * left_out
-        )
+        rivals = [m for m, w in zip(self.models[1:3], self.weights[1:], strict=False) if w > 0.1]
+        return plot_models([self.model, *rivals], self.data, "Discovered equations")
 
     def plot_inclusion(self) -> Figure:
         """Each term's probability of belonging to each equation."""

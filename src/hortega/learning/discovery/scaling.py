@@ -22,11 +22,6 @@ def flatten(values: Floats, knee: Floats | float) -> Floats:
     return np.asarray(np.arcsinh(values / knee) * np.hypot(1, knee))
 
 
-def unflatten(values: Floats, knee: Floats | float) -> Floats:
-    """The inverse of `flatten`."""
-    return np.asarray(np.sinh(values / np.hypot(1, knee)) * knee)
-
-
 def flatness(values: Floats, knee: Floats | float) -> Floats:
     """The slope of `flatten`."""
     return np.asarray(np.sqrt((1 + knee**2) / (values**2 + knee**2)))

@@ -106,9 +106,9 @@ class Equations(Result):
 
     def plot(self) -> Figure:
         """The solution of the equations over the data."""
-        from hortega.learning.sindy.plotting import plot_solutions
+        from hortega.prediction.plotting import plot_models
 
-        return plot_solutions(self.model, self.data)
+        return plot_models([self.model], self.data, "")
 
 
 def sindy(

@@ -1,0 +1,34 @@
+"""Fitting again in the way that a fit was made, as cross-validation must."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from hortega.data.observations import Observations
+from hortega.inference.calibration import calibrate
+from hortega.inference.fit import Fit
+from hortega.likelihood.problem import Problem
+from hortega.model.model import Model
+
+REFIT_ESS = 400
+
+
+@dataclass(frozen=True)
+class _Pair:
+    """A model whose rows are all to be scored as given, as those of a PEtab problem are."""
+
+    model: Model
+    data: Observations
+
+
+def refit(fit: Fit, model: Model, data: Observations, seed: int) -> Fit:
+    """A posterior on other data, with the settings of `fit` but only the draws a score needs."""
+    given = (_Pair(model, data), None) if fit.problem.as_given else (model, data)
+    settings = {**fit.settings, "rtol": fit.problem.rtol}
+    settings["ess"] = min(settings.get("ess", REFIT_ESS), REFIT_ESS)
+    # The observe lines that this option stands for are in the fit's model already.
+    settings.pop("variance", None)
+    if isinstance(proposal := settings.get("proposal"), Mapping):
+        # A group or a condition that was left out takes its parameters with it.
+        names = Problem(*given, correlate=True).space.names
+        settings["proposal"] = {name: sd for name, sd in proposal.items() if name in names}
+    return calibrate(*given, **settings, seed=seed, workers=1)
