@@ -7,6 +7,7 @@ settings are kept there for the next run. HORTEGA_PROBLEMS=Boehm,Smith races onl
 Both sides are judged against AMICI's forward method at a tight tolerance. Hortega runs as it
 comes. AMICI runs at the fastest of its settings whose error is within ours or within ENOUGH,
 whichever is larger: it may be less accurate than Hortega, and never has to be more so.
+Where none of its settings is that good, it runs at its most accurate.
 """
 
 import json
@@ -96,7 +97,8 @@ def _repeated(path: Path, folder: Path) -> Iterator[Row]:
         ):
             error = _error(work(), survey[what], point)
             trials = [t for t in survey["trials"] if t["what"] == what]
-            passing = [t for t in trials if t["error"] <= max(error, ENOUGH)]
+            allowed = max(error, ENOUGH, np.nanmin([t["error"] for t in trials]))
+            passing = [t for t in trials if t["error"] <= allowed]
             # The survey timed each only once, so its fastest few all run.
             rivals = sorted(passing, key=lambda trial: trial["seconds"])[:3]
             rivals = [t for t in rivals if t["seconds"] < 2 * rivals[0]["seconds"]]
@@ -122,7 +124,7 @@ def near_nominal(model: ht.Model) -> list[Point]:
             name: float(np.clip(model.parameters[name] * factor, *model.priors[name].support))
             for name, factor in zip(names, np.exp(size * moves), strict=True)
         }
-        for size in (1e-2, 1e-3, 1e-4)
+        for size in (1e-2, 1e-4, 1e-6, 0)
     ]
 
 

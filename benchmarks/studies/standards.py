@@ -67,6 +67,20 @@ def benchmark_errors(folder: Path) -> Iterator[tuple[str, float]]:
         yield row.problem, problem.log_likelihood() - row.llh_recomputed
 
 
+def simulation_error(problem, folder: Path) -> float:
+    """The largest gap to a published simulation table, as a share of its observable's size."""
+    found = problem.simulations()
+    table = pd.read_csv(folder / f"simulatedData_{folder.name}.tsv", sep="\t")
+    if len(table) > len(found):  # it also covers a second problem
+        keys = table[["observableId", "simulationConditionId", "time"]]
+        own = found[["variable", "condition", "time"]].itertuples(index=False)
+        table = table.set_index(pd.MultiIndex.from_frame(keys.astype({"time": float})))
+        table = table.loc[list(map(tuple, own))].reset_index(drop=True)
+    sizes = table["simulation"].abs().groupby(table["observableId"]).transform("max")
+    gaps = np.abs(found["simulation"].to_numpy() - table["simulation"].to_numpy())
+    return float(np.max(gaps / sizes.where(sizes > 0, 1).to_numpy()))
+
+
 def tally(title: str, folders: list[Path], check) -> None:
     counts: Counter[str] = Counter()
     for folder in folders:

@@ -17,6 +17,9 @@ from hortega.microglia import study
 
 distributed = pytest.importorskip("dask.distributed")
 
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+LOOPBACK["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
+
 pytestmark = pytest.mark.filterwarnings("ignore::hortega.HortegaWarning")
 
 DECAY = "x' = -k*x\nx(0) = a\nk ~ lognormal(0.5, 1)\na ~ lognormal(10, 1)\nobserve x ~ normal(x, s)"
@@ -24,10 +27,8 @@ DECAY = "x' = -k*x\nx(0) = a\nk ~ lognormal(0.5, 1)\na ~ lognormal(10, 1)\nobser
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster,
         distributed.Client(cluster) as client,
     ):
         yield client
@@ -119,12 +120,7 @@ def test_a_worker_killed_in_mid_run_changes_nothing(client):
 @pytest.fixture
 def deserted(monkeypatch):
     monkeypatch.setattr("hortega.core.workers.PATIENCE", 0.5)
-    options = {
-        "processes": False,
-        "dashboard_address": None,
-        "protocol": "tcp",
-        "host": "127.0.0.1",
-    }
+    options = {"processes": False, "protocol": "tcp", **LOOPBACK}
     with (
         distributed.LocalCluster(n_workers=0, **options) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,

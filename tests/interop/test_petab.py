@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -91,3 +93,29 @@ def test_a_faulty_problem_is_refused_with_its_cause(old, new, cause, tmp_path, c
     with pytest.raises(ht.InputError, match=cause):
         ht.read_petab(problem_file(tmp_path, old, new))
     assert capfd.readouterr() == ("", "")
+
+
+def test_reading_leaves_the_petab_library_whole_and_imports_no_plots(tmp_path):
+    model = ht.parse_model("x' = -k*x; x(0) = 1; k ~ lognormal(1, 1); observe x ~ normal(x, 1)")
+    file = ht.write_petab(model, {"time": [1, 2], "x": [0.4, 0.1]}, tmp_path)
+    code = (
+        "import sys, hortega; from hortega.interop.extras import petab_v1; petab_v1();"
+        "assert not {'matplotlib', 'scipy.stats'} & set(sys.modules);"
+        f"hortega.read_petab({str(file)!r});"
+        "import petab.visualize, petab.v1.priors; petab.v1.visualize.plot_problem"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_hundreds_of_conditions_with_formulas_of_their_own_are_written_and_read(tmp_path):
+    count = 300
+    lines = [f"k[c{i}] = max(a, {i}/100)" for i in range(count)]
+    text = "\n".join(
+        ["x' = -k*x; x(0) = 1; a ~ lognormal(0.5, 1)", "observe x ~ normal(x, 1)", *lines]
+    )
+    labels = [f"c{i}" for i in range(count)]
+    data = {"condition": labels, "time": [1] * count, "x": [0.5] * count}
+    model = ht.read_petab(ht.write_petab(ht.parse_model(text), data, tmp_path)).model
+    for i in (0, 149, 150, 299):
+        found = ht.simulate(model, [1], condition=labels[i]).values.item()
+        assert found == pytest.approx(math.exp(-max(0.5, i / 100)), rel=1e-5)

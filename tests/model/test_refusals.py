@@ -127,3 +127,11 @@ def test_files_that_hold_no_model(content, cause, tmp_path):
     (tmp_path / "m.ode").write_bytes(content)
     with pytest.raises(ht.ModelError, match=cause):
         ht.read_model(tmp_path / "m.ode")
+
+
+def test_a_circle_counts_only_within_one_condition():
+    apart = "x' = -a*b*x; x(0) = 1; a = 1; b = 1; a[one] = 2*b; b[two] = 2*a"
+    assert set(ht.parse_model(apart).dynamic_parameters) == {"a", "b"}
+    assert "cycle" in message(f"{apart}; b[one] = 3*a")
+    assert "cycle" in message("x' = -a*x; x(0) = 1; a = 2*b; b = 1; b[one] = a")
+    assert ht.parse_model("x' = -a*x; x(0) = 1; a = 2*b; b = 1; b[one] = a; a[one] = 3").conditions

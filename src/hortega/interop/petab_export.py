@@ -14,7 +14,9 @@ from sympy import Expr, S
 from hortega.core.errors import InputError, ModelError, warn
 from hortega.core.names import unused_name
 from hortega.core.storage import PathLike, atomic
+from hortega.data.observations import Observations
 from hortega.data.reader.reading import read_data
+from hortega.data.runs import Runs
 from hortega.interop.petab_formulas import RESERVED_WORDS, petab_prior
 from hortega.interop.sbml_export import Identifiers, sbml_text
 from hortega.likelihood.problem import Problem
@@ -60,7 +62,7 @@ def write_petab(model: Model, data: Any, folder: PathLike, *, overwrite: bool = 
     observations = read_data(data)
     problem = Problem(_with_normal_noise(model, observations.variables), observations)
     warn(*problem.notes)
-    files = _Export(problem.model, problem.data.table).files()
+    files = _Export(problem.model, problem.data).files()
     with ExitStack() as stack:  # no file takes its place until all are written
         for name, text in files.items():
             scratch = stack.enter_context(atomic(Path(folder) / name, overwrite=overwrite))
@@ -80,14 +82,25 @@ def _with_normal_noise(model: Model, variables: tuple[str, ...]) -> Model:
     return model.with_lines("\n".join(lines))
 
 
-def _refuse_unsupported(model: Model, table: pd.DataFrame) -> None:
+def _chosen(values: list[Expr], first: int = 0) -> Expr:
+    """The value whose place is INDEX. Halving keeps the XML shallow for many conditions."""
+    if len(set(values)) == 1:
+        return values[0]
+    half = len(values) // 2
+    is_early = a.compare("<", symbol(INDEX), a.number(first + half))
+    return a.call(
+        Where, is_early, _chosen(values[:half], first), _chosen(values[half:], first + half)
+    )
+
+
+def _refuse_unsupported(model: Model, runs: Runs) -> None:
     problems = [f"'{e.parameter} varies by {e.label}'" for e in model.random_effects]
     problems += [
         f"{noise.family} noise (of '{variable}')"
         for variable, noise in model.observations.items()
         if noise.family not in NOISE
     ]
-    if "censoring" in table and (table["censoring"] != "").any():
+    if runs.censoring.any():
         problems.append("censored values")
     if problems:
         raise ModelError(f"PEtab cannot say {', or '.join(problems)}.")
@@ -96,10 +109,11 @@ def _refuse_unsupported(model: Model, table: pd.DataFrame) -> None:
 class _Export:
     """Takes a model apart into what SBML holds and what the tables do."""
 
-    def __init__(self, model: Model, table: pd.DataFrame) -> None:
-        _refuse_unsupported(model, table)
-        self.model, self.table = model, table
-        self.labels = table["condition"] if "condition" in table else pd.Series("", table.index)
+    def __init__(self, model: Model, data: Observations) -> None:
+        _refuse_unsupported(model, data.runs)
+        self.model, self.table, condition = model, data.table, data.runs.condition
+        labels = np.array([label or "" for label in condition.levels], dtype=object)
+        self.labels = pd.Series(labels[condition.codes], data.table.index)
         self.variants = {label: model.under(label) for label in self.labels.unique()}
         names = [*model.equations, *model.parameters, *model.expressions]
         self.ids = Identifiers(names, RESERVED_WORDS)
@@ -162,7 +176,7 @@ class _Export:
         """What a changed name is, or starts as, in one condition."""
         variant = self.variants[label]
         if name in variant.starts or name in variant.expressions:
-            return {**variant.expressions, **variant.starts}[name]
+            return (variant.starts if name in variant.starts else variant.expressions)[name]
         if name not in variant.priors:
             return a.tidy_number(variant.parameters[name])
         own = label in self.model.conditions and name in self.model.conditions[label].priors
@@ -185,19 +199,17 @@ class _Export:
                     self.parameters[name] = math.nan
                 continue
             # A table may only mention listed parameters, so SBML chooses among the others.
-            self.parameters[INDEX], chosen = 0.0, S.NaN
-            for place, (label, value) in enumerate(values.items()):
+            self.parameters[INDEX] = 0.0
+            for place, label in enumerate(values):
                 changes[label][INDEX] = a.number(place)
-                chosen = a.call(
-                    Where, a.compare("==", symbol(INDEX), a.number(place)), value, chosen
-                )
             self.parameters.pop(name, None)
-            (self.starts if is_state else self.expressions)[name] = chosen
+            (self.starts if is_state else self.expressions)[name] = _chosen([*values.values()])
         return changes
 
     def _later_changes(self, variant: Model) -> dict[float, dict[str, Expr]]:
-        fixed = {symbol(k): a.number(x) for k, x in variant.parameters.items()}
-        fixed = {k: x for k, x in fixed.items() if k.name not in variant.priors}
+        used = names_in(*(x for event in self.timed for x in event.expressions))
+        known = [k for k in used if k in variant.parameters and k not in variant.priors]
+        fixed = {symbol(k): a.number(variant.parameters[k]) for k in known}
         periods: dict[float, dict[str, Expr]] = {variant.start_time: {}}
         for event in self.timed:
             timing = event.time, event.period or S.One, event.until

@@ -4,6 +4,7 @@ import logging
 import math
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from sympy import Expr
 
 from hortega.core.errors import HortegaError, HortegaWarning, ModelError, warn
 from hortega.core.storage import PathLike, read_bytes
-from hortega.interop.extras import extra
+from hortega.interop.extras import extra, petab_v1
 from hortega.interop.files import read_text
 from hortega.interop.mathml import id_symbol
 from hortega.interop.petab_formulas import formula, prior
@@ -106,7 +107,7 @@ def _wide_within(value: float, lower: float, upper: float) -> Prior:
 def read_tables(file: PathLike) -> Tables:
     """The problem that a YAML file describes, once the petab library finds no fault in it."""
     text, path = read_text(file), Path(file)
-    petab = extra("petab.v1")
+    petab = petab_v1()
     with _explained(path) as complaints:
         config = extra("yaml").safe_load(text)
         if not isinstance(config, dict) or "format_version" not in config:
@@ -211,9 +212,9 @@ def _fill_from_v1(tables: Tables, problem: Any) -> None:
         conditions[name] = {quoted_name(target): read(value) for target, value in row.items()}
     rows = _cells(problem.measurement_df)
     pairs = [(r.get("preequilibrationConditionId"), r["simulationConditionId"]) for r in rows]
-    labels = {}
-    for first, then in (distinct := dict.fromkeys(pairs)):
-        shared = first is not None and sum(other == then for _, other in distinct) > 1
+    labels, uses = {}, Counter(then for _, then in set(pairs))
+    for first, then in dict.fromkeys(pairs):
+        shared = first is not None and uses[then] > 1
         labels[first, then] = f"{then} after {first}" if shared else str(then)
         settling = [] if first is None else [Period(-math.inf, conditions[str(first)])]
         tables.experiments[labels[first, then]] = [*settling, Period(0.0, conditions[str(then)])]
@@ -243,6 +244,7 @@ def _fill_from_v2(tables: Tables, problem: Any) -> None:
             read(item.noise_formula),
             tuple(map(read, (*item.observable_placeholders, *item.noise_placeholders))),
         )
+    conditions = {condition.id: condition for condition in problem.conditions}
     experiments = {experiment.id: experiment for experiment in problem.experiments}
     for item in problem.measurements:
         name = item.experiment_id or ""
@@ -253,7 +255,7 @@ def _fill_from_v2(tables: Tables, problem: Any) -> None:
             timed: dict[float, dict[str, Expr]] = {}
             for period in experiments[name].sorted_periods if name else ():
                 changes = timed.setdefault(period.time, {})
-                for change in problem.get_changes_for_period(period):
+                for change in (c for key in period.condition_ids for c in conditions[key].changes):
                     target = aliases.get(change.target_id, change.target_id)
                     changes[quoted_name(target)] = read(change.target_value)
             if not any(map(math.isfinite, timed)):

@@ -344,6 +344,5 @@ def check_complete(model: Model) -> None:
     known = [*model.equations, *model.expressions, *model.parameters]
     if undefined := sorted(names_in(*formulas).difference(known)):
         raise ModelError(f"'{undefined[0]}' is used but not defined.{suggest(undefined[0], known)}")
-    for variant in (model, *map(model.under, model.conditions)):
-        for cycle in find_cycles({**variant.expressions, **variant.starts}):
-            raise ModelError(f"These definitions form a cycle: {' → '.join(cycle[:20])}.")
+    for _, cycle in find_cycles(model):
+        raise ModelError(f"These definitions form a cycle: {' → '.join(cycle[:20])}.")

@@ -13,7 +13,7 @@ from sympy import Expr, S
 from hortega.core.errors import suggest
 from hortega.model import algebra as a
 from hortega.model import functions as f
-from hortega.model.tokens import Problem, Token
+from hortega.model.tokens import TextProblem, Token
 
 FUNCTION_NAMES = {
     **{kind: kind.__name__ for kind in f.SMOOTH_FUNCTIONS},
@@ -122,7 +122,7 @@ class Reader:
         if not self.accept(*words):
             raise self.unexpected(repr(" ".join(words)))
 
-    def unexpected(self, wanted: str) -> Problem:
+    def unexpected(self, wanted: str) -> TextProblem:
         """The problem that the next token is not what the grammar wants."""
         token, before = self.peek(), self.tokens[max(self.position - 1, 0)]
         hint = _HINTS.get("[" if token.kind == "label" else token.word, "")
@@ -130,7 +130,7 @@ class Reader:
         is_value = token.is_name or token.kind == "number" or token.word == "("
         if not hint and self.position and follows_value and is_value:
             hint = "Multiplication needs a *, and units belong in a # comment."
-        return Problem(token, f"Expected {wanted}, but found {token}. {hint}".rstrip())
+        return TextProblem(token, f"Expected {wanted}, but found {token}. {hint}".rstrip())
 
     def name(self, wanted: str = "a name") -> Token:
         if not self.peek().is_name:
@@ -141,7 +141,7 @@ class Reader:
         """An expression that must come to a number."""
         first = self.peek()
         if (value := a.constant(self.expression())) is None:
-            raise Problem(first, f"{what} must be a number, with no names in it.")
+            raise TextProblem(first, f"{what} must be a number, with no names in it.")
         return value
 
     def expression(self, weakest: int = OR) -> Expr:
@@ -157,7 +157,7 @@ class Reader:
                 operand = self.expression(level + 1)
                 if sign.word == "/":
                     if a.constant(operand) == 0:
-                        raise Problem(sign, "This divides by zero.")
+                        raise TextProblem(sign, "This divides by zero.")
                     operand = a.power(operand, S.NegativeOne)
                 operands.append(a.negative(operand) if sign.word == "-" else operand)
             value = self._checked(first, _combine(level, signs, operands), operands)
@@ -184,7 +184,7 @@ class Reader:
         token = self.peek()
         if token.kind == "number":
             if not math.isfinite(value := float(self.take().text)):
-                raise Problem(token, "This number is too large.")
+                raise TextProblem(token, "This number is too large.")
             whole = token.text.lstrip("-").isdigit() and abs(value) < a.LARGEST_INTEGER
             return a.number(int(value) if whole else value)
         if self.accept("("):
@@ -211,11 +211,11 @@ class Reader:
         shifted = self.peek().kind == "label" and re.match(r"t *[-+]", self.peek().text)
         if shifted or (self.sees("(", "t", "-") and token.text.casefold() not in _SWITCHES):
             hint = f"To multiply, write {token.text}*(...). For a delay, add states in between."
-            raise Problem(token, f"{token} cannot be taken at another time. {hint}")
+            raise TextProblem(token, f"{token} cannot be taken at another time. {hint}")
         if self.sees("("):
             raise _unknown_function(token)
         if token.word in ("np", "numpy", "math") and self.sees(".") and self.peek(1).is_name:
-            raise Problem(token, f"Write {self.peek(1)} alone, without '{token.text}.'.")
+            raise TextProblem(token, f"Write {self.peek(1)} alone, without '{token.text}.'.")
         self.mentions.append(Mention(token, time))
         return f.symbol(token.text)
 
@@ -225,7 +225,7 @@ class Reader:
 
     def _close(self, opening: Token) -> None:
         if self.peek().kind == "end":
-            raise Problem(opening, "This bracket is never closed.")
+            raise TextProblem(opening, "This bracket is never closed.")
         self.expect(")")
 
     def _call(self, name: Token) -> Expr:
@@ -238,7 +238,7 @@ class Reader:
         if not function.least <= len(arguments) <= function.most:
             count = f"{'at least ' * (function.most > function.least)}{function.least}"
             wanted = f"{count} argument{'s' * (function.least != 1)}"
-            raise Problem(name, f"{name.text} takes {wanted}, not {len(arguments)}.")
+            raise TextProblem(name, f"{name.text} takes {wanted}, not {len(arguments)}.")
         value = function.build(*arguments)
         return self._checked(name, value, arguments) if arguments else value
 
@@ -247,17 +247,17 @@ class Reader:
         xs, ys = self._numbers(), self._numbers()
         self._close(opening)
         if len(xs) != len(ys):
-            raise Problem(name, f"The table has {len(xs)} points but {len(ys)} values.")
+            raise TextProblem(name, f"The table has {len(xs)} points but {len(ys)} values.")
         if not all(map(math.isfinite, xs + ys)):
-            raise Problem(name, "The table must hold finite numbers.")
+            raise TextProblem(name, "The table must hold finite numbers.")
         if len(xs) < 2 or any(left >= right for left, right in pairwise(xs)):
-            raise Problem(name, "The table needs two or more points, in increasing order.")
+            raise TextProblem(name, "The table needs two or more points, in increasing order.")
         points = [a.number(value) for point in zip(xs, ys, strict=True) for value in point]
         return self._checked(name, a.call(f.Interpolate, argument, *points), [argument])
 
     def _numbers(self) -> list[float]:
         if not self.accept(",", "["):
-            raise Problem(self.peek(), "Write a table as interpolate(t, [0, 1, 5], [2, 8, 3]).")
+            raise TextProblem(self.peek(), "Write a table as interpolate(t, [0, 1, 5], [2, 8, 3]).")
         values = [self.number("An entry of a table")]
         while self.accept(",") and not self.sees("]"):
             values.append(self.number("An entry of a table"))
@@ -269,25 +269,25 @@ class Reader:
         if depth > a.MAX_DEPTH:
             raise self._too_deep(token)
         if size > a.MAX_TERMS:
-            raise Problem(token, f"This expression is over the limit of {a.MAX_TERMS:,} terms.")
+            raise TextProblem(token, f"This expression is over the limit of {a.MAX_TERMS:,} terms.")
         if not _finite(value) and all(map(_finite, parts)):
             result = "is not a real number" if value is S.NaN else "is infinite, or too large"
-            raise Problem(token, f"The result of this {token} {result}.")
+            raise TextProblem(token, f"The result of this {token} {result}.")
         return value
 
     @staticmethod
-    def _too_deep(token: Token) -> Problem:
+    def _too_deep(token: Token) -> TextProblem:
         limit = f"This expression is nested over the limit of {a.MAX_DEPTH} levels."
-        return Problem(token, f"{limit} Give names to some of its parts.")
+        return TextProblem(token, f"{limit} Give names to some of its parts.")
 
 
-def _unknown_function(name: Token) -> Problem:
+def _unknown_function(name: Token) -> TextProblem:
     hint = suggest(name.text, [*FUNCTIONS, "interpolate"])
     if name.text.casefold() in _SWITCHES:
         hint = " Write where(condition, a, b), as in where(t > 1, 1, 0)."
     elif len(name.text) < 3 or "Did you mean" not in hint:
         hint = f" To multiply, write {name.text}*(...). Functions include exp, log, sqrt and where."
-    return Problem(name, f"There is no function called {name}.{hint}")
+    return TextProblem(name, f"There is no function called {name}.{hint}")
 
 
 def _finite(expression: Expr) -> bool:

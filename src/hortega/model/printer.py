@@ -1,4 +1,4 @@
-"""From a Model to text that parses back to an equal one."""
+"""From a model to text that parses back to an equal one."""
 
 import json
 import math
@@ -12,6 +12,7 @@ from sympy import Expr, S
 
 from hortega.model import algebra as a
 from hortega.model import functions as f
+from hortega.model.declarations import At, Condition, Declarations, When
 from hortega.model.expressions import (
     AND,
     ATOM,
@@ -23,7 +24,6 @@ from hortega.model.expressions import (
     RELATION,
     SUM,
 )
-from hortega.model.model import At, Condition, Model, When
 from hortega.model.priors import number_text
 from hortega.model.statements import WHEN_OPTIONS
 from hortega.model.tokens import NAME, plain_name, quote, quoted_name
@@ -141,7 +141,7 @@ def event_text(event: At | When) -> str:
     return f"{timing}: {', '.join(changes)}"
 
 
-def _equations(model: Model) -> Iterator[str]:
+def _equations(model: Declarations) -> Iterator[str]:
     for state, expression in model.equations.items():
         name, text = name_text(state), expression_text(expression)
         if not model.discrete:
@@ -152,18 +152,18 @@ def _equations(model: Model) -> Iterator[str]:
             yield f"{name}[t+1] = {text}"
 
 
-def _expressions(part: Model | Condition, suffix: str = "") -> Iterator[str]:
+def _expressions(part: Declarations | Condition, suffix: str = "") -> Iterator[str]:
     for name, expression in part.expressions.items():
         sign = "=" if a.constant(expression) is None else ":="
         yield f"{name_text(name)}{suffix} {sign} {expression_text(expression)}"
 
 
-def _starts(part: Model | Condition, suffix: str = "") -> Iterator[str]:
+def _starts(part: Declarations | Condition, suffix: str = "") -> Iterator[str]:
     for state, start in part.starts.items():
         yield f"{name_text(state)}(0){suffix} = {expression_text(start)}"
 
 
-def _parameters(part: Model | Condition, suffix: str = "") -> Iterator[str]:
+def _parameters(part: Declarations | Condition, suffix: str = "") -> Iterator[str]:
     for name in {**part.parameters, **part.priors}:
         if name in part.parameters:
             yield f"{name_text(name)}{suffix} = {number_text(part.parameters[name])}"
@@ -171,7 +171,7 @@ def _parameters(part: Model | Condition, suffix: str = "") -> Iterator[str]:
             yield f"{name_text(name)}{suffix} ~ {part.priors[name]}"
 
 
-def _beginning(model: Model) -> Iterator[str]:
+def _beginning(model: Declarations) -> Iterator[str]:
     if model.start_time:
         yield f"start at t = {number_text(model.start_time)}"
     if model.steady_start:
@@ -179,7 +179,7 @@ def _beginning(model: Model) -> Iterator[str]:
     yield from _starts(model)
 
 
-def _groups(model: Model) -> Iterator[str]:
+def _groups(model: Declarations) -> Iterator[str]:
     for effect in model.random_effects:
         yield f"{name_text(effect.parameter)} varies by {name_text(effect.label)}"
     for name in model.differing:
@@ -192,7 +192,7 @@ def _groups(model: Model) -> Iterator[str]:
             yield from lines(changes, f"[{label if plain else quote(label)}]")
 
 
-def _observations(model: Model) -> Iterator[str]:
+def _observations(model: Declarations) -> Iterator[str]:
     for variable, noise in model.observations.items():
         parts = [expression_text(x) for x in (noise.prediction, noise.scale) if x is not None]
         parts += [f"{key}={expression_text(value)}" for key, value in noise.options.items()]
@@ -206,7 +206,7 @@ def _plain_value(value: Any) -> Any:
     return sorted(value) if isinstance(value, set | frozenset) else str(value)
 
 
-def model_text(model: Model) -> str:
+def model_text(model: Declarations) -> str:
     """The whole model, with a paragraph for each kind of statement."""
     paragraphs = [
         [*_equations(model), *_expressions(model)],

@@ -9,7 +9,7 @@ from hortega.model.distributions import PRIOR_FAMILIES
 from hortega.model.expressions import Reader
 from hortega.model.noise import FAMILIES, Noise
 from hortega.model.priors import Prior
-from hortega.model.tokens import Problem, Token
+from hortega.model.tokens import TextProblem, Token
 
 _SYNONYMS = {"n": "normal", "gaussian": "normal", "u": "uniform", "t": "student"}
 Forms = dict[str, tuple[tuple[str, ...], tuple[str, ...]]]
@@ -25,7 +25,7 @@ def _distribution(
     family = name.text.lower().replace("_", "")
     if family not in forms:
         hint = suggest(_SYNONYMS.get(family, family), forms)
-        raise Problem(name, f"There is no {what} called {name}.{hint}")
+        raise TextProblem(name, f"There is no {what} called {name}.{hint}")
     required, optional = forms[family]
     usage = f"Write {family}({', '.join([*required, *(f'{key}=...' for key in optional)])})."
     given: dict[str, Argument] = {}
@@ -39,10 +39,10 @@ def _distribution(
             key = reader.name().text
             reader.take()
         if key not in required + optional or key in given:
-            raise Problem(place, f"This argument does not belong here. {usage}")
+            raise TextProblem(place, f"This argument does not belong here. {usage}")
         given[key] = (reader.expression(), place)
     if missing := [key for key in required if key not in given]:
-        raise Problem(name, f"The {missing[0]} is missing. {usage}")
+        raise TextProblem(name, f"The {missing[0]} is missing. {usage}")
     return name._replace(text=family), [given.pop(key) for key in required], given
 
 
@@ -55,14 +55,14 @@ def read_prior(reader: Reader) -> Prior:
             found = a.constant(a.substitute(expression, {f.symbol("inf"): S.Infinity}))
         if found is None:
             hint = "For a hierarchy, write 'k varies by study'."
-            raise Problem(place, f"A prior's arguments must be numbers. {hint}")
+            raise TextProblem(place, f"A prior's arguments must be numbers. {hint}")
         return found
 
     try:
         limits = {key: value(*bound) for key, bound in bounds.items()}
         return Prior(family.text, tuple(value(*argument) for argument in arguments), **limits)
     except ModelError as error:
-        raise Problem(family, str(error)) from None
+        raise TextProblem(family, str(error)) from None
 
 
 def read_noise(reader: Reader) -> Noise:
@@ -73,7 +73,7 @@ def read_noise(reader: Reader) -> Noise:
     family, arguments, options = _distribution(reader, forms, "noise model")
     for expression, place in arguments[1:]:
         if (a.constant(expression) or 0) < 0:
-            raise Problem(place, "The size of the noise cannot be negative.")
+            raise TextProblem(place, "The size of the noise cannot be negative.")
     scale = arguments[1][0] if len(arguments) > 1 else None
     return Noise(family.text, arguments[0][0], scale, {k: v for k, (v, _) in options.items()})
 

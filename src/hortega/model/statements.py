@@ -12,10 +12,10 @@ from sympy import Expr, S
 from hortega.core.errors import suggest
 from hortega.model import algebra as a
 from hortega.model import functions as f
+from hortega.model.declarations import At, When
 from hortega.model.expressions import Mention, Reader
-from hortega.model.model import At, When
 from hortega.model.random_terms import read_noise, read_prior, read_process_noise
-from hortega.model.tokens import MAX_PROBLEMS, Problem, Source, Token, quoted_name
+from hortega.model.tokens import MAX_PROBLEMS, Source, TextProblem, Token, quoted_name
 
 Kind = Literal[
     "rate",
@@ -70,15 +70,15 @@ class Statement:
         return "definition" if defines else self.kind, self.name, label, self.of_start is None
 
 
-def read_statements(source: Source) -> tuple[list[Statement], list[Problem], set[str]]:
+def read_statements(source: Source) -> tuple[list[Statement], list[TextProblem], set[str]]:
     """The sound statements, the problems of the rest, and the names that those might define."""
     statements: list[Statement] = []
-    problems: list[Problem] = []
+    problems: list[TextProblem] = []
     doubtful: set[str] = set()
     for tokens in source.logical_lines():
         try:
             statements += list(_line(Reader(tokens)))
-        except Problem as problem:
+        except TextProblem as problem:
             problems.append(problem)
             names = {token.text for token in tokens if token.is_name}
             doubtful |= names | {name.removeprefix("d") for name in names}
@@ -96,7 +96,7 @@ def _line(reader: Reader) -> Iterator[Statement]:
             yield statement
         if reader.sees(",") and reader.peek(1).kind == "number":
             hint = "Write numbers with a decimal point, and no commas: 0.5 or 1000."
-            raise Problem(reader.peek(), hint)
+            raise TextProblem(reader.peek(), hint)
         if not (reader.accept(";") or reader.accept(",") or reader.peek().kind == "end"):
             raise reader.unexpected("an operator or the end of the line")
 
@@ -118,14 +118,14 @@ def _statements(reader: Reader, words: set[str]) -> list[Statement]:
 def _definition(reader: Reader) -> Statement:
     if not reader.peek().is_name:
         comment = reader.peek().word in ("//", "%")
-        raise Problem(reader.peek(), "Comments start with #." if comment else _FORMS)
+        raise TextProblem(reader.peek(), "Comments start with #." if comment else _FORMS)
     name, is_rate = _subject(reader)
     reader.accept("(", "t", ")")
     statement = Statement("rate" if is_rate else "value", name, name.text)
     if not is_rate and reader.sees("("):
         if reader.peek(1).is_name:
             hint = "Functions cannot be defined. Write a named expression, with no brackets."
-            raise Problem(name, f"{hint} A start is written {name.text}(0).")
+            raise TextProblem(name, f"{hint} A start is written {name.text}(0).")
         reader.take()
         statement.kind, statement.of_start = "start", reader.number("The time of a start")
         reader.expect(")")
@@ -134,9 +134,9 @@ def _definition(reader: Reader) -> Statement:
         if statement.kind == "value" and label.text.replace(" ", "") == "t+1":
             return _step(reader, name)
         if is_rate:
-            raise Problem(label, "Put what differs between conditions in a parameter.")
+            raise TextProblem(label, "Put what differs between conditions in a parameter.")
         if not label.text:
-            raise Problem(label, "Name the condition between the square brackets.")
+            raise TextProblem(label, "Name the condition between the square brackets.")
         statement.condition = label.text
     if not is_rate and reader.accept("~"):
         return replace(statement, kind="prior", value=read_prior(reader))
@@ -149,7 +149,7 @@ def _definition(reader: Reader) -> Statement:
     forced = reader.accept(":=")
     if not forced and not reader.accept("="):
         if reader.sees("'"):
-            raise Problem(
+            raise TextProblem(
                 reader.peek(), "Write a second derivative as two states: x' = v, v' = ..."
             )
         keywords = suggest(name.text, _KEYWORDS) if reader.peek().is_name else ""
@@ -158,7 +158,7 @@ def _definition(reader: Reader) -> Statement:
             hint = "Write a reaction as rates of change, as in A' = -k*A and B' = k*A."
         elif reader.sees("-") or reader.sees("."):
             hint = "A name with such a sign goes in backticks, as in `IL-6`."
-        raise Problem(reader.peek(), f"Expected '=' or '~', but found {reader.peek()}. {hint}")
+        raise TextProblem(reader.peek(), f"Expected '=' or '~', but found {reader.peek()}. {hint}")
     statement.value = reader.expression()
     if statement.kind == "value" and (forced or a.constant(statement.value) is None):
         statement.kind = "expression"
@@ -188,9 +188,9 @@ def _subject(reader: Reader) -> tuple[Token, bool]:
         is_rate = reader.accept("'")
     if name.text == "t" or name.word in ("pi", "π"):
         meaning = "time" if name.text == "t" else "3.14159..."
-        raise Problem(name, f"{name} means {meaning} and cannot be defined. Use another name.")
+        raise TextProblem(name, f"{name} means {meaning} and cannot be defined. Use another name.")
     if not name.text:
-        raise Problem(name, _FORMS)
+        raise TextProblem(name, _FORMS)
     return name, is_rate
 
 
@@ -205,7 +205,7 @@ def _observe(reader: Reader, keyword: Token) -> list[Statement]:
     name = reader.name("the name of a data variable")
     if not reader.accept("~"):
         usage = "Write: observe y ~ normal(prediction, sd). Odd names go in backticks."
-        raise Problem(reader.peek(), f"Expected '~', but found {reader.peek()}. {usage}")
+        raise TextProblem(reader.peek(), f"Expected '~', but found {reader.peek()}. {usage}")
     return [Statement("observe", name, _column(name), read_noise(reader))]
 
 
@@ -228,7 +228,7 @@ def _events(reader: Reader, keyword: Token, events: list[At] | list[When]) -> li
     while not targets or _another_assignment(reader):
         targets.append(target := reader.name("the state or parameter to change"))
         if target.text in assignments:
-            raise Problem(target, f"This event sets {target} twice.")
+            raise TextProblem(target, f"This event sets {target} twice.")
         if reader.peek().word not in ("=", *_UPDATES):
             raise reader.unexpected("'='")
         update, value = _UPDATES.get(reader.take().word), reader.expression()
@@ -256,7 +256,7 @@ def _at(reader: Reader, keyword: Token) -> list[Statement]:
 def _period(reader: Reader) -> Expr:
     first, period = reader.peek(), reader.expression()
     if (value := a.constant(period)) is not None and not 0 < value < math.inf:
-        raise Problem(first, "The time between repeats must be a positive number.")
+        raise TextProblem(first, "The time between repeats must be a positive number.")
     return period
 
 
@@ -264,7 +264,7 @@ def _end(reader: Reader, start: Expr, *, may_equal: bool) -> Expr:
     first, end = reader.peek(), _time(reader)
     length = a.constant(a.difference(end, start))
     if length is not None and not (length > 0 or (may_equal and length == 0)):
-        raise Problem(first, "The end must come after the beginning.")
+        raise TextProblem(first, "The end must come after the beginning.")
     return end
 
 
@@ -326,7 +326,7 @@ def _start(reader: Reader, keyword: Token) -> list[Statement]:
         return [Statement("steady", keyword)]
     reader.accept("t", "=")
     if not math.isfinite(time := reader.number("The start time")):
-        raise Problem(keyword, "The start time must be finite.")
+        raise TextProblem(keyword, "The start time must be finite.")
     return [Statement("start time", keyword, value=time)]
 
 
@@ -345,7 +345,9 @@ def _selected(reader: Reader, keyword: Token) -> list[Statement]:
     try:
         return [Statement("selection", keyword, value=json.loads(reader.take().text))]
     except (ValueError, RecursionError):
-        raise Problem(record, "This record of how the model was selected is not JSON.") from None
+        raise TextProblem(
+            record, "This record of how the model was selected is not JSON."
+        ) from None
 
 
 _KEYWORDS = {

@@ -67,7 +67,7 @@ class Token(NamedTuple):
         return repr(f"[{self.text}]" if self.kind == "label" else self.text[:60])
 
 
-class Problem(Exception):
+class TextProblem(Exception):
     """One thing wrong with a text, at one of its tokens."""
 
     def __init__(self, token: Token, message: str) -> None:
@@ -172,7 +172,7 @@ class Source:
         if joined:
             yield joined
 
-    def describe(self, problem: Problem) -> str:
+    def describe(self, problem: TextProblem) -> str:
         """The problem's place and message, above its line with the place marked."""
         token = problem.token
         number = token.line - self.first_line
@@ -186,7 +186,7 @@ class Source:
         )
 
 
-def refusal(problems: Sequence[Problem], *sources: Source) -> ModelError:
+def refusal(problems: Sequence[TextProblem], *sources: Source) -> ModelError:
     """One error that lists the problems, in the order of the text."""
     ordered = sorted(problems, key=lambda problem: (problem.token.line, problem.token.column))
     parts = [

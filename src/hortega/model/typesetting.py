@@ -10,8 +10,8 @@ from markupsafe import Markup
 from sympy import Expr
 
 from hortega.model import algebra, functions
+from hortega.model.declarations import Declarations
 from hortega.model.expressions import FUNCTION_NAMES
-from hortega.model.model import Model
 from hortega.model.printer import relation
 
 _GREEK = dict(
@@ -26,7 +26,7 @@ _SIGNS = {"<=": "≤", ">=": "≥", "==": "=", "!=": "≠"}
 _GAP = Markup('<mspace width="0.2em"></mspace>')
 
 
-def typeset(model: Model, *, values: bool = False) -> Iterator[list[Markup]]:
+def typeset(model: Declarations, *, values: bool = False) -> Iterator[list[Markup]]:
     """Each equation as pieces of MathML, between which a narrow page may break the line."""
     numbers = {functions.symbol(k): algebra.number(v) for k, v in model.parameters.items()}
 
