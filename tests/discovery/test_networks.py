@@ -177,3 +177,13 @@ def test_the_papers_band_widens_under_an_uncertain_intervention():
     network = ht.dbn(ht.parse_model("x[t+1] = 0.5*x\nx(0) = 8"), data, variance="error")
     table = ht.forecast(network, 3, intervention="d ~ normal(0, 4); at t = 2: x = x + d").table
     assert table["sd"].item() == pytest.approx(np.sqrt(1 + 2**2), rel=0.06)
+
+
+def test_lines_that_a_network_has_no_data_for_do_not_stop_its_forecast():
+    text = "x[t+1] = k*x; x(0) = 8; k = 0.5; k varies by study; observe y ~ normal(2*x, 1)"
+    network = ht.dbn(ht.parse_model(text), {"time": [1, 2], "x": [5, 3]}, variance="error")
+    assert ht.forecast(network, 2).table["mean"].item() == pytest.approx(2, abs=0.1)
+    new, same = (
+        ht.forecast(network, 2, k, variables="x", seed=1) for k in ("new_study", "observation")
+    )
+    np.testing.assert_array_equal(new.paths["x"], same.paths["x"])

@@ -175,3 +175,13 @@ def test_a_forecast_is_solved_as_accurately_as_its_fit():
     fit = ht.calibrate(ht.parse_model(text), decay(), rtol=1e-11, ess=100, seed=1, workers=1)
     found = ht.forecast(fit, 6, variables=["x", "k"], draws=50).paths
     np.testing.assert_allclose(found["x"], 10 * np.exp(-6 * found["k"]), rtol=1e-10)
+
+
+def test_a_discovery_that_blows_up_at_nine_has_no_failures_before():
+    times = np.linspace(0, 6, 10)
+    values = np.random.default_rng(0).lognormal(0, 0.02, 10) / (1 - times / 9)
+    found = ht.discover({"time": times, "x": values}, horizon=6, seed=1, workers=1)
+    table = ht.forecast(found, [1, 6, 9.2], seed=1).table
+    assert table["failed"][:2].tolist() == [0, 0]
+    assert table["failed"][2] > 400
+    np.testing.assert_allclose(table["median"][:2], [9 / 8, 3], rtol=0.05)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from hortega.core.names import listed
 from hortega.data.observations import Observations
-from hortega.learning.discovery.findings import Discovery
+from hortega.prediction.adapters import as_forecaster
 from hortega.prediction.forecasting import Forecast
 from hortega.prediction.summaries import percent
 from hortega.report.page import number_text
@@ -44,7 +44,7 @@ def verdict(record: Record) -> Text:
         advice = "See Diagnostics before relying on anything here."
         return Text(" ".join([*faults[:MOST_SENTENCES], advice]), lead="Incomplete.", tone="bad")
     lead = record.lead
-    if lead and isinstance(lead.source, Discovery):
+    if lead and lead.discovery:
         text = (
             "No model was given, so equations were sought in the data. They describe these "
             "values, and need not be the mechanism behind them."
@@ -147,11 +147,11 @@ def _forecasts(record: Record) -> Iterator[str]:
         yield record.comparison.headline
     if not (lead and lead.forecasts):
         return
-    if isinstance(lead.source, Discovery):
+    if lead.discovery:
         if len(data.variables) <= MOST_QUOTED:
-            yield f"The most probable equations are {lead.source.table['equations'].iloc[0]}."
-        if lead.source.decisive:
-            yield lead.source.verdict
+            yield f"The most probable equations are {lead.discovery.table['equations'].iloc[0]}."
+        if lead.discovery.decisive:
+            yield lead.discovery.verdict
     if len(record.outcomes) > 1:
         yield f"The forecasts here are those of the model '{lead.name}'."
     sentences = [text for one in lead.forecasts.values() for text in describe_forecast(one, data)]
@@ -190,8 +190,8 @@ def _limits(record: Record) -> Iterator[str]:
     lead, inputs = record.lead, record.inputs
     if lead is None:
         return
-    if isinstance(lead.source, Discovery) and not lead.source.decisive:
-        yield lead.source.verdict
+    if lead.discovery and not lead.discovery.decisive:
+        yield lead.discovery.verdict
     if lead.identification:
         yield lead.identification.headline
     if hidden := _unmeasured(lead):
@@ -239,8 +239,8 @@ def _first(sentences: Iterable[str], count: int) -> Iterator[str]:
 
 
 def _group_word(forecast: Forecast) -> str:
-    model = getattr(forecast.source, "model", None)
-    labels = {effect.label for effect in model.random_effects} if model else set()
+    fit = as_forecaster(forecast.source).calibration
+    labels = {effect.label for effect in fit.model.random_effects} if fit else set()
     return "study" if len(labels) != 1 else labels.pop()
 
 

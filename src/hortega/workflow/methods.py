@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from hortega import __version__
 from hortega.core.names import listed
 from hortega.inference.fit import Fit
-from hortega.learning.dbn.network import Network
-from hortega.learning.discovery.findings import Discovery
 from hortega.report.parts import Items, Section
 from hortega.workflow.steps import Outcome, Record
 
@@ -91,23 +89,22 @@ def _sentences(record: Record) -> Iterator[str]:
 
 
 def _making(outcome: Outcome) -> Iterator[str]:
-    source = outcome.source
-    if isinstance(source, Discovery):
+    if search := outcome.discovery:
         yield (
             f"Differential equations were sought among polynomial terms of degree up to "
-            f"{source.settings['degree']}: {source.fitted:,} candidates were solved, fitted to the "
+            f"{search.settings['degree']}: {search.fitted:,} candidates were solved, fitted to the "
             "unaveraged values and weighed by their approximate evidence, and forecasts average "
             "over them."
         )
-    elif isinstance(source, Network):
+    elif outcome.network:
         yield (
             f"The model '{outcome.name}' is a Gaussian dynamic Bayesian network whose terms were "
             "chosen by an ensemble of sparse regressions (Fasel et al. 2022)."
         )
-    elif isinstance(source, Fit):
-        if "sindy" in (source.original.selection or {}).get("method", ""):
+    elif fit := outcome.fit:
+        if "sindy" in (fit.original.selection or {}).get("method", ""):
             yield f"The terms of '{outcome.name}' were chosen by SINDy (Brunton et al. 2016)."
-        yield from _noise(source, outcome.name)
+        yield from _noise(fit, outcome.name)
 
 
 def _noise(fit: Fit, name: str) -> Iterator[str]:

@@ -12,7 +12,6 @@ import pandas as pd
 
 from hortega.core.names import listed
 from hortega.inference.fit import Fit
-from hortega.learning.dbn.network import Network
 from hortega.learning.discovery.findings import Discovery
 from hortega.model.printer import event_text
 from hortega.report.page import number_text
@@ -178,11 +177,11 @@ class Sections:
             yield Code("\n".join(map(event_text, model.events[:MOST_TYPESET])))
         if outcome is not self.record.lead:
             yield from self._bands(outcome)
-        if isinstance(source, Fit):
-            yield from self._posterior(outcome, source)
-        elif isinstance(source, Discovery):
-            yield from self._search(outcome, source)
-        elif isinstance(source, Network):
+        if outcome.fit:
+            yield from self._posterior(outcome, outcome.fit)
+        elif outcome.discovery:
+            yield from self._search(outcome, outcome.discovery)
+        elif outcome.network:
             caption = "Which variable depends on which, one step of time earlier."
             yield from self._picture(source.plot, "network", caption, source.headline, outcome)
         if found := outcome.identification:

@@ -22,6 +22,8 @@ from hortega.decision.influences import FEW_PARAMETERS, Influence, influence
 from hortega.decision.planning import Design
 from hortega.inference.fit import Fit
 from hortega.inference.identifiability.verdicts import Identification
+from hortega.learning.dbn.network import Network
+from hortega.learning.discovery.findings import Discovery
 from hortega.model.model import Model
 from hortega.prediction.adapters import as_forecaster
 from hortega.prediction.forecasting import Forecast
@@ -59,6 +61,14 @@ class Outcome:
     @property
     def fit(self) -> Fit | None:
         return self.source if isinstance(self.source, Fit) else None
+
+    @property
+    def discovery(self) -> Discovery | None:
+        return self.source if isinstance(self.source, Discovery) else None
+
+    @property
+    def network(self) -> Network | None:
+        return self.source if isinstance(self.source, Network) else None
 
 
 @dataclass

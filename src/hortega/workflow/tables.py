@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from hortega.learning.discovery.findings import Discovery
 from hortega.workflow.steps import Outcome, Record
 
 CONTENTS = {
@@ -41,13 +40,6 @@ def tables(record: Record) -> dict[str, pd.DataFrame]:
     def by_model(pick: Callable[[Outcome], Any]) -> pd.DataFrame | None:
         return _stack({outcome.name: pick(outcome) for outcome in outcomes}, "model")
 
-    def searched(outcome: Outcome) -> Discovery | None:
-        return outcome.source if isinstance(outcome.source, Discovery) else None
-
-    def network(outcome: Outcome) -> pd.DataFrame | None:
-        other = outcome.fit or searched(outcome) or outcome is record.stacked
-        return None if other else getattr(outcome.source, "table", None)
-
     quantities = [q.table for q in (*record.peaks.values(), *record.overtaking.values())]
     scenarios = {
         (one.treated.request.intervention, one.treated.request.condition or ""): one.table
@@ -60,9 +52,9 @@ def tables(record: Record) -> dict[str, pd.DataFrame]:
         "scenarios": _stack(scenarios, "scenario", "condition"),
         "kept-back-forecast": record.validation,
         "parameters": by_model(lambda one: one.fit and one.fit.table),
-        "coefficients": by_model(network),
-        "equations": by_model(lambda one: (search := searched(one)) and search.table),
-        "terms": by_model(lambda one: (search := searched(one)) and search.inclusion),
+        "coefficients": by_model(lambda one: one.network and one.network.table),
+        "equations": by_model(lambda one: one.discovery and one.discovery.table),
+        "terms": by_model(lambda one: one.discovery and one.discovery.inclusion),
         "identifiability": by_model(lambda one: one.identification and one.identification.table),
         "profiles": by_model(lambda one: one.identification and one.identification.profiles),
         "sensitivity": by_model(lambda one: one.sensitivity and one.sensitivity.table),

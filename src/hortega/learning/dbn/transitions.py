@@ -43,8 +43,9 @@ class Transitions:
         """The versions in a random order, each about as often as another."""
         rng, count = stream(request.seed, "parameters"), request.draws
         picks = rng.permutation(max(count, self.count))[:count] % self.count
+        model = self.model if self.errors is None else self.without_noise().model
         draws = ModelDraws(
-            model=self.model if self.errors is None else self.without_noise().model,
+            model=replace(model, random_effects=()),  # a network estimates no spread for them
             parameters={name: each[picks] for name, each in self.versions.items()},
             condition=request.condition,
         )
@@ -159,6 +160,8 @@ class _ErrorBand(ModelDraws):
     source: Transitions
 
     def solve(self, request: Request) -> dict[str, dict[str, Any]]:
+        if request.kind == "curve":
+            request = replace(request, variables=request.variables or self.model.states)
         solved, rng = super().solve(request), stream(request.seed, "process")
         sds = {name: self.source.error_at(request.times, self.condition, name) for name in solved}
         # Only the spread without any intervention is taken out, so that a prior in one still shows.
