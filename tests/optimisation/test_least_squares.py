@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import optimize
+from scipy import linalg, optimize
 
 from hortega.core import least_squares as core
 
@@ -68,3 +68,25 @@ def test_a_start_that_cannot_be_evaluated_is_marked_and_harms_no_other():
 
 def test_running_out_of_rounds_is_not_convergence():
     assert not least_squares(rosenbrock, np.array([[-1.2, 1.0]]), rounds=2).converged[0]
+
+
+@pytest.mark.parametrize("shared", [0, 3])
+def test_independent_blocks_are_eliminated_without_changing_a_step(shared):
+    rng, count, size = np.random.default_rng(2), 20, 2
+    own = linalg.block_diag(*rng.normal(size=(count, 5, size)))
+    matrix, target = (
+        np.hstack([rng.normal(size=(len(own), shared)), own]),
+        rng.normal(size=len(own)),
+    )
+    starts = rng.normal(size=(4, matrix.shape[1]))
+
+    def residuals(points, which):
+        return points @ matrix.T - target
+
+    dense, blocked = (
+        least_squares(residuals, starts, rounds=1, blocks=blocks)
+        for blocks in [(0, 0), (count, size)]
+    )
+    np.testing.assert_allclose(blocked.points, dense.points, atol=1e-10)
+    found = least_squares(residuals, starts, blocks=(count, size), tolerance=1e-13)
+    np.testing.assert_allclose(found.points - np.linalg.lstsq(matrix, target)[0], 0, atol=1e-6)

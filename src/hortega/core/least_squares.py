@@ -23,6 +23,8 @@ Linearisation = Callable[[Floats, Integers], tuple[Floats, Floats]]
 # Jacobian, and saves most of the rounds that rejected or timid steps would take.
 LADDER = np.array([0.03, 1.0, 30.0])
 LEAST_DAMPING, MOST_DAMPING = 1e-12, 1e12
+# With fewer parameters in blocks than this, one dense solve is faster.
+LEAST_IN_BLOCKS = 24
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ def minimise(
     scaled: bool = True,
     longest: ArrayLike = np.inf,
     secant: float = 0.0,
+    blocks: tuple[int, int] = (0, 0),
 ) -> Minima:
     """Minimise any cost that has a Gauss-Newton curvature, from each row of `starts`.
 
@@ -96,6 +99,8 @@ def minimise(
         secant: After a step that gains less than this, update the last curvature by BFGS in place
             of taking a new one. That keeps convergence fast where the Gauss-Newton curvature is
             poor (Fletcher and Xu 1987).
+        blocks: The last parameters fall into so many blocks of such a size, with no curvature
+            between one block and another. Not for use with `secant`, whose updates fill that in.
     """
     count, size = starts.shape
     movable = np.broadcast_to(np.asarray(free, dtype=bool), starts.shape)
@@ -105,7 +110,8 @@ def minimise(
     weights, strides = np.zeros((2, count, size))
     gains = np.full(count, np.inf)
     damping = np.full(count, 1e-2)
-    converged, taken = np.zeros(count, dtype=bool), np.zeros(count, dtype=np.int64)
+    converged, unusable = np.zeros((2, count), dtype=bool)
+    taken = np.zeros(count, dtype=np.int64)
     with np.errstate(all="ignore"):
         costs = _or_infinite(cost(points, np.arange(count)))
         active = moved = np.flatnonzero(np.isfinite(costs))
@@ -120,8 +126,8 @@ def minimise(
                         curvatures[old], strides[old], change, curvature[slow]
                     )
                 gradients[moved], curvatures[moved] = gradient, curvature
-                usable = np.isfinite(curvatures[active].sum(axis=(1, 2)) + gradients[active].sum(1))
-                active = active[usable]
+                unusable[moved] = ~np.isfinite(curvature.sum(axis=(1, 2)) + gradient.sum(axis=1))
+                active = active[~unusable[active]]
             if not active.size:
                 break
             here, gradient, curvature = points[active], gradients[active], curvatures[active]
@@ -134,7 +140,7 @@ def minimise(
             else:
                 weights[active] = diagonal.max(axis=1, keepdims=True, initial=0.0)
             tried = damping[active, None] * LADDER
-            steps, promise = _steps(gradient, curvature, weights[active], moving, tried)
+            steps, promise = _steps(gradient, curvature, weights[active], moving, tried, blocks)
             steps /= np.maximum((np.abs(steps) / longest).max(2, keepdims=True, initial=0.0), 1.0)
             trials = np.clip(here[:, None] + steps, low[active, None], high[active, None])
             found = cost(trials.reshape(tried.size, size), np.repeat(active, len(LADDER)))
@@ -165,16 +171,37 @@ def minimise(
 
 
 def _steps(
-    gradient: Floats, curvature: Floats, weights: Floats, moving: Booleans, damping: Floats
+    gradient: Floats,
+    curvature: Floats,
+    weights: Floats,
+    moving: Booleans,
+    damping: Floats,
+    blocks: tuple[int, int],
 ) -> tuple[Floats, Floats]:
     """The step for each damping (k, damping, parameter), and the gain that each promises."""
     units = np.where(moving & (weights > 1e-300), 1 / np.sqrt(weights), 0.0)
     pull = (gradient * units)[:, None, :, None]
-    matrix = (curvature * units[:, :, None] * units[:, None, :])[:, None]
-    damped = matrix + damping[:, :, None, None] * np.eye(gradient.shape[1])
-    steps = -np.linalg.solve(damped, pull)
-    promise = -(steps * (pull + 0.5 * matrix @ steps)).sum(axis=(2, 3))
+    matrix = (curvature * units[:, :, None])[:, None]
+    matrix *= units[:, None, None]
+    steps = -_solve(matrix, damping[:, :, None, None], pull, *blocks)
+    promise = -(steps * (pull + 0.5 * (matrix @ steps))).sum(axis=(2, 3))
     return steps[..., 0] * units[:, None], promise
+
+
+def _solve(matrix: Floats, damping: Floats, pull: Floats, count: int, size: int) -> Floats:
+    """The damped equations, with the blocks eliminated first by their Schur complement."""
+    if count * size < LEAST_IN_BLOCKS:
+        return np.asarray(np.linalg.solve(matrix + damping * np.eye(matrix.shape[-1]), pull))
+    shared = matrix.shape[-1] - count * size
+    own = shared + np.arange(count * size).reshape(count, size)
+    inverses = np.linalg.inv(
+        matrix[..., own[..., None], own[:, None]] + damping[..., None] * np.eye(size)
+    )
+    rows = np.concatenate([matrix[..., :shared], pull], axis=-1)
+    solved = (inverses @ rows[:, :, own]).reshape(*damping.shape[:2], own.size, -1)
+    reduced = rows[:, :, :shared] - matrix[..., :shared, shared:] @ solved
+    first = _solve(reduced[..., :-1], damping, reduced[..., -1:], 0, 0)
+    return np.concatenate([first, solved[..., -1:] - solved[..., :-1] @ first], axis=2)
 
 
 def _updated(old: Floats, stride: Floats, change: Floats, fresh: Floats) -> Floats:

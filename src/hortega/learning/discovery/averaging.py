@@ -64,7 +64,7 @@ def _draw(average: Average, wanted: int, seed: int) -> tuple[ModelDraws, dict[st
     edges = np.cumsum(average.weights)
     picks = np.searchsorted(edges / edges[-1], (np.arange(count) + rng.random()) / count)
     drawn, which = np.unique(picks, return_inverse=True)
-    batch = SubmodelBatch(writer.fitter, [average.candidates[index] for index in drawn])
+    batch = SubmodelBatch.of(writer.fitter, [average.candidates[index] for index in drawn])
     with np.errstate(all="ignore"):
         points = _posterior_draws(batch, which, rng)
     values, constants, starts = batch.split(points)

@@ -6,13 +6,21 @@ import numpy as np
 import sympy
 from sympy import Expr
 
-from hortega.core.arrays import Floats
+from hortega.core.arrays import Floats, Integers
+from hortega.engine.differentiation import SensitivitySolver
 from hortega.engine.solver import Solver
 from hortega.learning.discovery.knowledge import ModelSpace
 from hortega.learning.discovery.scaling import ScaledRuns
 from hortega.model import algebra
 from hortega.model.functions import TIME, symbol
 from hortega.model.model import Model
+
+ATOL_SHARE = 1e-3
+# Slopes are about 1, and at this tolerance they set the steps only where the states are at rest.
+# So all directions share one trajectory, and their errors add no curvature where there is none.
+SLOPE_ATOL = 1e-2
+# A term such as sqrt(x) has no slope at 0, so a start of 0 takes its slopes from just above.
+JUST_ABOVE = 1e-9
 
 
 class Dynamics:
@@ -35,10 +43,20 @@ class Dynamics:
         self._places = np.flatnonzero(space.entries.any(axis=0))
         lift = self.entries.reshape(len(space), scales.size)[:, self._places]
         self.lift = np.pad(lift, ((0, 1), (0, 0)))
+        self._varied = [f"c{place}" for place in self._places]
+        self._varied += [f"k{index}" for index in range(len(space.constants))]
         self._model = self._kernel()
+        axes = np.eye(len(space) + len(space.constants) + len(scaled.variables))
+        flows, *others = np.split(axes, [len(space), -len(scaled.variables)], axis=1)
+        self._directions = flows @ lift, *others
 
     def solver(self, rtol: float, max_steps: int) -> Solver:
-        return Solver(self._model, rtol=rtol, atol=rtol * 1e-3, max_steps=max_steps)
+        return Solver(self._model, rtol=rtol, atol=rtol * ATOL_SHARE, max_steps=max_steps)
+
+    def sensitivity_solver(self, rtol: float, max_steps: int) -> SensitivitySolver:
+        wrt = [*self._varied, *self._model.states]
+        atol = np.repeat([rtol * ATOL_SHARE, SLOPE_ATOL], len(self._model.states))
+        return SensitivitySolver(self._model, wrt, rtol=rtol, atol=atol, max_steps=max_steps)
 
     def solve(
         self,
@@ -58,24 +76,63 @@ class Dynamics:
             starts: (model, segment, variable), which hold at `onsets` (segment,).
             times: (segment, time), counted from each onset, backwards if `direction` is -1.
         """
-        count, segments, size = starts.shape
-        values = np.hstack([direction * coefficients, self.space.constant_values(constants)])
-        columns = np.repeat(values.T, segments, axis=1)
-        parameters = dict(zip(self._model.parameters, columns, strict=False))
-        if "onset" in self._model.parameters:
-            scaled = self.scaled
-            parameters["onset"] = np.tile(scaled.clock(onsets), count)
-            parameters["pace"] = np.full(count * segments, direction * scaled.span)
-        initial = dict(zip(self._model.equations, starts.reshape(-1, size).T, strict=True))
+        values = self.space.constant_values(constants)
+        parameters, initial = self._columns(direction * coefficients, values, starts)
+        parameters |= self._clock(onsets, len(starts), direction)
         found = solver.solve(times, parameters, initial).values
-        return found.reshape(size, count, segments, times.shape[1])
+        return found.reshape(len(found), *starts.shape[:2], times.shape[1])
+
+    def slopes(
+        self,
+        solver: SensitivitySolver,
+        coefficients: Floats,
+        constants: Floats,
+        starts: Floats,
+        onsets: Floats,
+        times: Floats,
+        models: Integers,
+        axes: Integers,
+    ) -> tuple[Floats, Floats]:
+        """The states of `models`, which may repeat, and the slopes of each along its own axis.
+
+        The axes are the flows' values, the constants, then the variables' starts. Segments are
+        independent, so one axis serves for a variable's start in all of them.
+        """
+        values, rates = self.space.constant_values(constants), self.space.constant_slopes(constants)
+        starts = np.where(starts == 0, JUST_ABOVE, starts)[models]
+        parameters, initial = self._columns(coefficients[models], values[models], starts)
+        parameters |= self._clock(onsets, len(models), 1.0)
+        flows, scores, firsts = (part[axes] for part in self._directions)
+        firsts = firsts[:, None].repeat(len(onsets), axis=1)
+        moving, moving_starts = self._columns(flows, scores * rates[models], firsts)
+        found = solver.along(moving | moving_starts, times, parameters, initial)
+        shape = len(initial), *starts.shape[:2], times.shape[1]
+        return found.values.reshape(shape), found.slopes.reshape(shape)
+
+    def _columns(
+        self, coefficients: Floats, constants: Floats, starts: Floats
+    ) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        """Parameters and starts for each model and segment. What is 0 in all needs no loading."""
+        values = np.concatenate([coefficients.T, constants.T])
+        used = np.flatnonzero(values.any(axis=1))
+        columns = np.repeat(values[used], starts.shape[1], axis=1)
+        firsts = starts.transpose(2, 0, 1).reshape(starts.shape[2], -1)
+        return (
+            {self._varied[i]: column for i, column in zip(used.tolist(), columns, strict=True)},
+            dict(zip(self._model.equations, firsts, strict=True)),
+        )
+
+    def _clock(self, onsets: Floats, count: int, direction: float) -> dict[str, Floats]:
+        if "onset" not in self._model.parameters:
+            return {}
+        onset = np.tile(self.scaled.clock(onsets), count)
+        return {"onset": onset, "pace": np.full(len(onset), direction * self.scaled.span)}
 
     def _kernel(self) -> Model:
         """Its names are its own, so that one compiled kernel serves any data of the same form."""
         space, scaled = self.space, self.scaled
         states = [symbol(f"z{index}") for index in range(len(scaled.variables))]
-        parameters = {f"c{place}": 0.0 for place in self._places}
-        parameters |= {f"k{index}": 1.0 for index in range(len(space.constants))}
+        parameters = dict.fromkeys(self._varied, 0.0)
         meaning = {symbol(name): symbol(f"k{index}") for index, name in enumerate(space.constants)}
         meaning |= {symbol(name): algebra.number(float(x)) for name, x in space.fixed.items()}
         meaning[TIME] = algebra.total(symbol("onset"), algebra.product(symbol("pace"), TIME))

@@ -151,7 +151,7 @@ def explore(
 
 def noise_levels(fitter: Fitter, candidate: Submodel) -> Floats:
     """Each variable's noise sd at its typical size, allowing for what the fit has absorbed."""
-    batch, which = SubmodelBatch(fitter, [candidate]), np.zeros(1, dtype=np.int64)
+    batch, which = SubmodelBatch.of(fitter, [candidate]), np.zeros(1, dtype=np.int64)
     residuals, _ = fitter.segments.residuals(batch.predict(batch.points, which), batch.shapes)
     count = fitter.segments.counts.sum()
     return np.asarray(

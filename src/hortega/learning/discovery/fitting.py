@@ -12,6 +12,7 @@ import numpy as np
 from hortega.core.arrays import Booleans, Floats, Integers
 from hortega.core.least_squares import minimise
 from hortega.core.workers import Workers, spread
+from hortega.engine.differentiation import SensitivitySolver
 from hortega.engine.solver import Solver
 from hortega.learning.discovery.dynamics import Dynamics
 from hortega.learning.discovery.plausibility import Plausibility
@@ -25,8 +26,6 @@ POOLING = 3.0
 RTOL = 1e-5
 # Misses below this are the solver's own, and no term should be bought to explain them.
 LEAST_NOISE = 5e-4
-# Steps this small leave the solver's choice of steps alone, so its error cancels.
-NUDGE = 1e-7
 # A model blows up if it passes this many times what the growth seen so far would reach.
 BLOW_UP = 100.0
 # The log prior of a model that takes a positive variable clearly below zero within the horizon.
@@ -69,6 +68,11 @@ class Fitter:
         return self.dynamics.solver(RTOL, 300 + 6 * self.segments.times.shape[1])
 
     @cached_property
+    def sensitivity_solver(self) -> SensitivitySolver:
+        """With steps to spare, so that a model that could be solved also has its slopes."""
+        return self.dynamics.sensitivity_solver(RTOL, 10 * self.solver.accuracy.max_steps)
+
+    @cached_property
     def far_solver(self) -> Solver:
         """For following whole runs up to the horizon."""
         longest = max(len(times) for times, _ in self.segments.scaled.curves)
@@ -90,7 +94,7 @@ class Fitter:
         return [fitted[index] for index in np.argsort(order)]
 
     def _fit(self, candidates: Sequence[Submodel], rounds: int, absolute: float) -> list[Submodel]:
-        batch = SubmodelBatch(self, candidates)
+        batch = SubmodelBatch.of(self, candidates)
         found = minimise(
             batch.cost,
             batch.linearise,
@@ -100,6 +104,7 @@ class Fitter:
             rounds=rounds,
             tolerance=0.0,
             absolute=absolute,
+            blocks=(len(self.segments), len(self.segments.counts)),
         )
         scores = batch.log_evidence(found.points, found.costs, found.curvatures)
         scores += self.plausibility(batch.flows, found.points[:, : batch.width])
@@ -116,20 +121,11 @@ class Fitter:
 class SubmodelBatch:
     """Candidates side by side. A point is the flows' values (padded), constants, then starts."""
 
-    def __init__(self, fitter: Fitter, candidates: Sequence[Submodel]) -> None:
-        self.fitter, self.segments = fitter, fitter.segments
-        space, count = fitter.dynamics.space, len(candidates)
-        self.width = max(len(one.flows) for one in candidates)
+    def __init__(self, fitter: Fitter, flows: Integers, points: Floats, shapes: Integers) -> None:
+        self.fitter, self.segments, space = fitter, fitter.segments, fitter.dynamics.space
+        self.flows, self.points, self.shapes = flows, points, shapes
+        self.width = flows.shape[1]
         self.shared = self.width + len(space.constants)
-        self.flows = np.full((count, self.width), len(space))
-        self.points = np.zeros((count, self.shared + candidates[0].starts.size))
-        for flows, point, one in zip(self.flows, self.points, candidates, strict=True):
-            flows[: len(one.flows)], point[: len(one.flows)] = one.flows, one.values
-            point[self.width : self.shared], point[self.shared :] = (
-                one.constants,
-                one.starts.ravel(),
-            )
-        self.shapes = np.array([one.shape for one in candidates])
         self.free: Booleans = np.ones(self.points.shape, dtype=bool)
         self.free[:, : self.width] = self.flows < len(space)
         used = space.mentions[self.flows].any(axis=1) | space.mentions[-1]
@@ -137,11 +133,21 @@ class SubmodelBatch:
         self.points *= self.free
         self.lower = np.full(self.points.shape[1], -np.inf)
         if fitter.horizon:
-            self.lower[self.shared :][np.tile(fitter.plausibility.positive, len(self.segments))] = (
-                0.0
-            )
-        self._tails = np.array([(1 + len(one.flows)) / 2 for one in candidates])
+            positive = np.tile(fitter.plausibility.positive, len(self.segments))
+            self.lower[self.shared :][positive] = 0.0
+        self._tails = (1 + self.free[:, : self.width].sum(axis=1)) / 2
         self._lift = fitter.dynamics.lift[self.flows]
+
+    @classmethod
+    def of(cls, fitter: Fitter, candidates: Sequence[Submodel]) -> SubmodelBatch:
+        sizes = np.array([len(one.flows) for one in candidates])
+        held = np.arange(sizes.max()) < sizes[:, None]
+        flows, values = np.full(held.shape, len(fitter.dynamics.space)), np.zeros(held.shape)
+        flows[held] = [flow for one in candidates for flow in one.flows]
+        values[held] = np.concatenate([one.values for one in candidates])
+        constants = [one.constants for one in candidates]
+        points = np.hstack([values, constants, [one.starts.ravel() for one in candidates]])
+        return cls(fitter, flows, points, np.array([one.shape for one in candidates]))
 
     def split(self, points: Floats) -> tuple[Floats, Floats, Floats]:
         """Values, constants and starts (k, segment, variable)."""
@@ -153,7 +159,13 @@ class SubmodelBatch:
 
     def predict(self, points: Floats, which: Integers) -> Floats:
         """(k, cell)."""
-        return self._predict(self.coefficients(points, which), points)
+        fitter, segments, (_, constants, starts) = self.fitter, self.segments, self.split(points)
+        coefficients = self.coefficients(points, which)
+        return segments.cells(
+            fitter.dynamics.solve(
+                fitter.solver, coefficients, constants, starts, segments.onsets, segments.times
+            )
+        )
 
     def cost(self, points: Floats, which: Integers) -> Floats:
         """Minus the log posterior density of the parameters, up to `log_evidence`'s constants."""
@@ -197,26 +209,13 @@ class SubmodelBatch:
         """The gradient and the Gauss-Newton curvature of minus the log likelihood."""
         segments, shared, count = self.segments, self.shared, len(points)
         size = len(segments.counts)
-        # Segments are independent, so one nudge serves for a variable's start in all of them.
-        moving = np.hstack([self.free[which, :shared], np.ones((count, size), dtype=bool)])
-        rows, columns = np.nonzero(moving)
-        nudges = np.zeros((shared + size, points.shape[1]))
-        nudges[:shared, :shared] = np.eye(shared)
-        nudges[shared:, shared:] = np.tile(np.eye(size), len(segments))
-        base = self.coefficients(points, which)
-        moved, flow = base[rows], columns < self.width
-        moved[flow] += NUDGE * self._lift[which[rows[flow]], columns[flow]]
-        found = self._predict(
-            np.vstack([base, moved]), np.vstack([points, points[rows] + NUDGE * nudges[columns]])
-        )
-        residuals, weights = segments.residuals(found[:count], self.shapes[which])
+        predicted, slopes = self._slopes(points, which)
+        residuals, weights = segments.residuals(predicted, self.shapes[which])
         root = np.sqrt(self.noise(residuals, which)[1])[:, segments.variable]
-        slopes = np.zeros((*moving.shape, found.shape[1]))
-        slopes[rows, columns] = found[count:] - found[rows]
-        slopes *= (weights * root / NUDGE)[:, None]
+        slopes *= (weights * root)[:, None]
         slopes = segments.decorrelate(slopes, self.shapes[which])
 
-        slopes = slopes.reshape(*moving.shape, len(segments), -1).swapaxes(1, 2)
+        slopes = slopes.reshape(count, shared + size, len(segments), -1).swapaxes(1, 2)
         blocks = slopes @ slopes.swapaxes(2, 3)
         pulls = (slopes @ (residuals * root).reshape(count, len(segments), -1, 1))[..., 0]
         own = shared + np.arange(len(segments) * size).reshape(-1, size)
@@ -229,6 +228,27 @@ class SubmodelBatch:
         curvature[:, own[:, :, None], own[:, None]] = blocks[:, :, shared:, shared:]
         gradient = [pulls[:, :, :shared].sum(axis=1), pulls[:, :, shared:].reshape(count, -1)]
         return np.hstack(gradient), curvature
+
+    def _slopes(self, points: Floats, which: Integers) -> tuple[Floats, Floats]:
+        """Predictions (k, cell), and their slopes (k, shared parameter or variable, cell)."""
+        fitter, segments, (_, constants, starts) = self.fitter, self.segments, self.split(points)
+        moving = self.free[which, : self.shared + starts.shape[2]]
+        axes = np.indices(moving.shape)[1] + len(fitter.dynamics.space) - self.width
+        axes[:, : self.width] = self.flows[which]
+        rows, columns = np.nonzero(moving)
+        states, found = fitter.dynamics.slopes(
+            fitter.sensitivity_solver,
+            self.coefficients(points, which),
+            constants,
+            starts,
+            segments.onsets,
+            segments.times,
+            rows,
+            axes[moving],
+        )
+        slopes = np.zeros((*moving.shape, len(segments.weight)))
+        slopes[rows, columns] = segments.cells(found)
+        return segments.cells(states[:, columns == self.shared]), slopes
 
     def precision(self, curvatures: Floats) -> Floats:
         """The curvatures with the parameters that a candidate lacks set apart."""
@@ -264,11 +284,3 @@ class SubmodelBatch:
         bounded = (np.abs(states).max(axis=(2, 3)) <= limit[:, None]).all(axis=0)
         negative = (states[fitter.plausibility.positive] < -0.1).any(axis=(0, 2, 3))
         return bounded, np.asarray(negative)
-
-    def _predict(self, coefficients: Floats, points: Floats) -> Floats:
-        segments, (_, constants, starts) = self.segments, self.split(points)
-        states = self.fitter.dynamics.solve(
-            self.fitter.solver, coefficients, constants, starts, segments.onsets, segments.times
-        )
-        rows = states.swapaxes(0, 1).reshape(len(points), -1)
-        return np.asarray(rows.take(segments.source, axis=1))

@@ -29,6 +29,7 @@ from hortega.model.tokens import Source
 
 MOST_FLOWS = 1000
 CONSTANT_SD_OF_LOG = 1.5
+FARTHEST_SCORE = 6.0
 SIGNS = {"+": 1, "-": -1, "positive": 1, "negative": -1, 1: 1, -1: -1}
 
 Terms = Mapping[str, Any] | Iterable[str] | None
@@ -87,9 +88,20 @@ class ModelSpace:
             return scores
         from scipy.special import ndtr
 
-        shares = np.moveaxis(ndtr(np.clip(scores, -6, 6)), -1, 0)
+        shares = np.moveaxis(ndtr(np.clip(scores, -FARTHEST_SCORE, FARTHEST_SCORE)), -1, 0)
         priors = self.constants.values()
         return np.stack([p.quantile(u) for p, u in zip(priors, shares, strict=True)], axis=-1)
+
+    def constant_slopes(self, scores: Floats) -> Floats:
+        """How fast each constant changes with its score: the ratio of their densities."""
+        if not self.constants:
+            return scores
+        slopes = (np.abs(scores) < FARTHEST_SCORE) * np.exp(-(scores**2) / 2) / np.sqrt(2 * np.pi)
+        values = self.constant_values(scores)
+        for index, prior in enumerate(self.constants.values()):
+            density = np.exp(prior.log_density(values[..., index]))
+            slopes[..., index] /= np.where(density > 0, density, np.inf)
+        return np.asarray(slopes)
 
 
 def build_space(

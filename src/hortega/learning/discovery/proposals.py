@@ -125,7 +125,7 @@ def neighbours(fitter: Fitter, parent: Submodel, keep: int) -> list[Submodel]:
     size = len(fitter.dynamics.space)
     values = np.zeros(size)
     values[list(parent.flows)] = parent.values
-    batch = SubmodelBatch(fitter, [replace(parent, flows=tuple(range(size)), values=values)])
+    batch = SubmodelBatch.of(fitter, [replace(parent, flows=tuple(range(size)), values=values)])
     with np.errstate(all="ignore"):
         (gradient,), (curvature,) = batch.normal_equations(batch.points, np.zeros(1, dtype=int))
     if not np.isfinite(curvature).all() or curvature.max() > 1e14:
@@ -142,11 +142,14 @@ def neighbours(fitter: Fitter, parent: Submodel, keep: int) -> list[Submodel]:
     problem = NormalEquations(gram, gram @ values - slope, squares, count, 0.1 * count)
     found = best_subsets(problem, fitter.plausibility, [parent.flows], most_flows(fitter), keep)
     level = next((score for score, flows, _ in found if flows == parent.flows), found[-1][0])
+    # Where the others would go with no flows at all, and how they follow each flow from there.
+    follow = response[:, 1:].T
+    bare, first_start = others - response[:, 0] + values @ follow, len(parent.constants)
     children = []
     for score, flows, own in found:
-        moved = others - response[:, 0] - response[:, 1:][:, flows] @ own + response[:, 1:] @ values
-        constants, starts = np.split(moved, [len(parent.constants)])
-        starts, expected = starts.reshape(parent.starts.shape), parent.score + score - level
+        moved = bare - own @ follow.take(flows, axis=0)
+        constants, starts = moved[:first_start], moved[first_start:].reshape(parent.starts.shape)
+        expected = parent.score + score - level
         children.append(Submodel(flows, own, constants, starts, parent.shape, expected))
     return children
 
@@ -179,16 +182,16 @@ def wild_guesses(fitter: Fitter, rng: np.random.Generator, shape: int) -> list[S
     flows, values = np.take_along_axis(flows, order, 1), np.take_along_axis(values, order, 1)
     constants = rng.standard_normal((count, len(space.constants)))
     starts = np.where(prior.positive, np.abs(segments.first_values), segments.first_values)
-    guesses = [
-        Submodel(tuple(own[:used].tolist()), numbers[:used], scores, starts, shape)
-        for own, numbers, scores, used in zip(
-            flows, values, constants, (flows < len(space)).sum(axis=1), strict=True
-        )
-        if used <= largest
-    ]
-    if not guesses:
+    used = (flows < len(space)).sum(axis=1)
+    if not len(kept := np.flatnonzero(used <= largest)):
         return []
-    batch = SubmodelBatch(fitter, guesses)
+    points = np.hstack([values, constants, np.tile(starts.ravel(), (count, 1))])
+    batch = SubmodelBatch(fitter, flows[kept], points[kept], np.full(len(kept), shape))
     with np.errstate(all="ignore"):
-        costs = batch.cost(batch.points, np.arange(len(guesses)))
-    return [guesses[index] for index in np.argsort(costs)[: count // 40]]
+        costs = batch.cost(batch.points, np.arange(len(kept)))
+    return [
+        Submodel(
+            tuple(flows[i, : used[i]].tolist()), values[i, : used[i]], constants[i], starts, shape
+        )
+        for i in kept[np.argsort(costs)[: count // 40]]
+    ]

@@ -60,7 +60,7 @@ class Segments:
         replicates = np.bincount(cell, minlength=len(key))
 
         self.variable, self.side = key[:, 0], key[:, 3] * (replicates > 0)
-        self.source = (self.variable * count + segment) * longest + key[:, 2]
+        self._source = (self.variable * count + segment) * longest + key[:, 2]
         self.weight = np.sqrt(replicates)
         self.membership = np.eye(size)[self.variable]
         self.counts = replicates @ self.membership
@@ -120,6 +120,11 @@ class Segments:
             if first == 0:
                 found[..., run, :] = starts[..., segment, :]
         return found
+
+    def cells(self, states: Floats) -> Floats:
+        """From (variable, k, segment, time) to (k, cell)."""
+        rows = states.swapaxes(0, 1).reshape(states.shape[1], -1)
+        return np.asarray(rows.take(self._source, axis=1))
 
     def residuals(self, predicted: Floats, shapes: Integers) -> tuple[Floats, Floats]:
         """For predictions (k, cell): whitened residuals, and their slopes before `decorrelate`."""

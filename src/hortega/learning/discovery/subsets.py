@@ -35,7 +35,8 @@ def best_subsets(
 ) -> list[tuple[float, Flows, Floats]]:
     """The `keep` best subsets met, best first: approximate log posterior, flows and values."""
     size = len(problem.pull)
-    gram = np.pad(problem.gram * VALUE_SD**2, (0, 1))
+    gram = np.zeros((size + 1, size + 1))
+    gram[:size, :size] = problem.gram * VALUE_SD**2
     pull = np.append(problem.pull * VALUE_SD, 0.0)
 
     def fit(gains: Floats) -> Floats:
@@ -67,8 +68,9 @@ def best_subsets(
             spare = np.maximum(gram.diagonal()[:size] - (links * (inverse @ links)).sum(1), 0) + 1
             left = pull[:size] - (values[:, None] @ links)[:, 0]
             grown = fit(gains[:, None] + left**2 / spare) - 0.5 * np.log(spare) + rest[:, None]
-            grown = np.pad(grown + prior.of_additions(flows, values, left), ((0, 0), (0, 1)))
-            np.put_along_axis(grown, flows, -np.inf, axis=1)
+            grown += prior.of_additions(flows, values, left)
+            grown = np.hstack([grown, np.zeros((len(flows), 1))])
+            grown[np.arange(len(flows))[:, None], flows] = -np.inf
             grown[:, size] = grown[(flows < size).sum(axis=1) >= largest] = -np.inf
             count = min(2 * keep + 2 * BEAM, grown.size - 1)
             top = np.argpartition(-grown.ravel(), count)[:count]
