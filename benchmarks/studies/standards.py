@@ -69,16 +69,21 @@ def benchmark_errors(folder: Path) -> Iterator[tuple[str, float]]:
 
 def simulation_error(problem, folder: Path) -> float:
     """The largest gap to a published simulation table, as a share of its observable's size."""
-    found = problem.simulations()
-    table = pd.read_csv(folder / f"simulatedData_{folder.name}.tsv", sep="\t")
-    if len(table) > len(found):  # it also covers a second problem
-        keys = table[["observableId", "simulationConditionId", "time"]]
-        own = found[["variable", "condition", "time"]].itertuples(index=False)
-        table = table.set_index(pd.MultiIndex.from_frame(keys.astype({"time": float})))
-        table = table.loc[list(map(tuple, own))].reset_index(drop=True)
-    sizes = table["simulation"].abs().groupby(table["observableId"]).transform("max")
-    gaps = np.abs(found["simulation"].to_numpy() - table["simulation"].to_numpy())
-    return float(np.max(gaps / sizes.where(sizes > 0, 1).to_numpy()))
+    config = yaml.safe_load((folder / f"{folder.name}.yaml").read_text())
+    files = *config["problems"][0]["measurement_files"], f"simulatedData_{folder.name}.tsv"
+    measured, published = (pd.read_csv(folder / f, sep="\t", dtype={"time": float}) for f in files)
+    measured["found"] = problem.simulations()["simulation"].to_numpy()
+    published = published.rename(columns={"simulationCondition": "simulationConditionId"})
+    for table in (measured, published):  # some published tables lengthen or shorten the ids
+        table["observableId"] = table["observableId"].str.replace(
+            "^observable_|__.*", "", regex=True
+        )
+    keys = ["observableId", "simulationConditionId", "time"]
+    keys += [k for k in ["observableParameters"] if k in published and published[k].notna().any()]
+    both = measured.merge(published.drop_duplicates(keys), "left", keys)
+    sizes = both["simulation"].abs().groupby(both["observableId"]).transform("max")
+    gaps = (both["found"] - both["simulation"]).abs() / sizes.where(sizes > 0, 1)
+    return float(gaps.max(skipna=False))
 
 
 def tally(title: str, folders: list[Path], check) -> None:

@@ -3,7 +3,7 @@
 import pytest
 
 import hortega as ht
-from benchmarks.studies.standards import benchmark_errors, petab_case, sbml_case
+from benchmarks.studies.standards import benchmark_errors, petab_case, sbml_case, simulation_error
 from hortega.interop.petab_formulas import formula
 from hortega.model.algebra import constant
 
@@ -42,3 +42,25 @@ def test_benchmark_problems_give_their_reference_likelihoods(suites):
     errors = dict(benchmark_errors(suites / "petab-benchmarks"))
     assert len(errors) == 8
     assert errors == pytest.approx(dict.fromkeys(errors, 0), abs=1e-3)
+
+
+# The log-likelihoods that AMICI 1.0.1 gives at relative tolerances of 1e-10 or less. Those of
+# Bachmann and Isensee are also published, to three decimals.
+LARGER = {
+    "Armistead_CellDeathDis2024": 301.916182,
+    "Bachmann_MSB2011": 418.405721,
+    "Isensee_JCB2018": -3949.375967,
+    "Lucarelli_CellSystems2018": -1681.605980,
+    "Rahman_MBS2016": -21.153490,
+    "Raia_CancerResearch2011": -346.089781,
+    "Smith_BMCSystBiol2013": -888198.438947,
+    "Zhao_QuantBiol2020": -777.344230,
+}
+
+
+@pytest.mark.parametrize("name", LARGER)
+def test_larger_problems_give_their_likelihoods_and_published_simulations(suites, name):
+    folder = suites / "petab-larger" / name
+    problem = ht.read_petab(folder / f"{name}.yaml")
+    assert problem.log_likelihood() == pytest.approx(LARGER[name], abs=1e-3)
+    assert simulation_error(problem, folder) < 1e-4
