@@ -85,6 +85,12 @@ def test_a_fit_scores_and_predicts_rows_in_other_units(fit):
     assert scores[0] == pytest.approx(scores[1])
 
 
+def test_a_discovery_scores_rows_in_other_units(data):
+    found = ht.discover(data, seed=1)
+    scores = [found.log_predictive(ht.read_data(rows)) for rows in (IN_HOURS, IN_DAYS)]
+    assert scores[0] == pytest.approx(scores[1])
+
+
 def test_further_data_are_drawn_in_the_forecasts_units(fit):
     (axes,) = ht.forecast(fit, [0, 2, 5], seed=1).plot(data=IN_HOURS).axes
     points = [line.get_xydata() for line in axes.lines]

@@ -14,6 +14,7 @@ from sympy import Expr
 from hortega.core.arrays import Floats, Integers
 from hortega.core.errors import InputError, require_known
 from hortega.data.runs import ABOVE, BELOW
+from hortega.data.units import read_beside
 from hortega.likelihood.effects import Effect, Level, correlation_names, is_positive
 from hortega.model.functions import symbol
 from hortega.model.model import Model
@@ -157,6 +158,7 @@ class ModelForecaster(Candidate):
 
     def log_predictive(self, data: Observations) -> Floats:
         """The log density of each row in a new study, or the log probability of a censored one."""
+        data = read_beside(data, self.data)
         runs, found = data.runs, np.empty(len(data))
         solved = solve_rows(self.model_draws, data, "new_study", DRAWS, self.seed or 0)
         for draws, variable, rows, given in solved:

@@ -156,7 +156,7 @@ class Forecast(Result):
             band: "quantile", or "sd" for the mean ± 2 sd.
             data: Other observations to show, such as values kept back for validation.
         """
-        from hortega.data.reader.reading import read_data
+        from hortega.data.units import read_beside
         from hortega.prediction.plotting import plot_bands
 
         shown = [self]
@@ -170,7 +170,7 @@ class Forecast(Result):
             "mean" if band == "sd" else "median",
             self.request,
             self.data,
-            None if data is None else read_data(data),
+            None if data is None else read_beside(data, self.data),
             f"Forecast of {self.subject}",
         )
 
