@@ -9,22 +9,22 @@ import hortega as ht
 from hortega.model.typesetting import typeset
 from hortega.report.folder import Folder
 from hortega.report.page import number_text, write_report
-from hortega.report.parts import Code, File, Items, Page, Section, Table, Text
+from hortega.report.parts import CodeBlock, File, Items, Page, Section, TableBlock, Text
 
 MARKUP = '"><script>1</script>'
 
 
 def test_text_is_escaped_in_every_part(tmp_path):
     table = pd.DataFrame({MARKUP: [MARKUP]})
-    parts = [MARKUP, Text(MARKUP, lead=MARKUP), Items([MARKUP]), Code(MARKUP)]
-    parts += [Table(table, MARKUP, MARKUP), File(MARKUP, "", MARKUP), Section(MARKUP, [])]
+    parts = [MARKUP, Text(MARKUP, lead=MARKUP), Items([MARKUP]), CodeBlock(MARKUP)]
+    parts += [TableBlock(table, MARKUP, MARKUP), File(MARKUP, "", MARKUP), Section(MARKUP, [])]
     page = write_report(Page(MARKUP, [Section(MARKUP, parts)], MARKUP), Folder(tmp_path))
     assert "<script" not in page.read_text(encoding="utf-8")
 
 
 def test_the_page_shows_a_few_rounded_rows_and_the_file_holds_all(tmp_path):
     table = pd.DataFrame({"x": np.arange(50) + 1 / 3, "good": True, "gap": np.nan})
-    page = write_report(Page("", [Section("", [Table(table, "t", rows=2)])]), Folder(tmp_path))
+    page = write_report(Page("", [Section("", [TableBlock(table, "t", rows=2)])]), Folder(tmp_path))
     text = page.read_text(encoding="utf-8")
     assert re.findall(r">([^<]*)</td>", text) == ["0.3333", "yes", "", "1.333", "yes", ""]
     assert "the first 2 of 50 rows" in text

@@ -185,7 +185,7 @@ class Observations(Result):
         """Each variable over time, with its values coloured by group."""
         from hortega.data.plotting import plot_observations
 
-        return plot_observations(self.table, self.units, self.labels)
+        return plot_observations(self.runs)
 
     def _at(self, time: float) -> Booleans:
         times = self.table["time"].to_numpy()

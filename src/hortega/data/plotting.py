@@ -1,38 +1,38 @@
 """The figure of a table of observations."""
 
-from collections.abc import Mapping, Sequence
+from typing import Any
 
-import pandas as pd
+import numpy as np
 from matplotlib.figure import Figure
 
+from hortega.data.runs import EXACT, Runs
 from hortega.figures.panels import MOST_GROUPS, MOST_PANELS, Panel, draw_panels, grouped_points
 from hortega.figures.style import with_unit
 
 
-def plot_observations(
-    table: pd.DataFrame, units: Mapping[str, str], labels: Sequence[str]
-) -> Figure:
+def plot_observations(runs: Runs) -> Figure:
     """A panel per variable, coloured by the first grouping that a legend can hold."""
-    groupings = [column for column in ("condition", *labels) if column in table]
-    by = next((column for column in groupings if 1 < table[column].nunique() <= MOST_GROUPS), None)
-    order = list(table[by].unique()) if by else None
+    groupings = map(runs.factor, ("condition", *runs.labels))
+    by = next((factor for factor in groupings if 1 < len(factor.levels) <= MOST_GROUPS), None)
+    order: Any = list(by.levels) if by else None
+    has_sd, is_limit = np.isfinite(runs.sd).any(), runs.censoring != EXACT
     panels = [
         Panel(
             grouped_points(
-                rows["time"],
-                rows["value"],
-                rows[by] if by else None,
+                runs.times[rows],
+                runs.values[rows],
+                np.array(order, dtype=object)[by.codes[rows]] if by else None,
                 order=order,
-                error=rows.get("sd"),
-                hollow=rows["censoring"] != "" if "censoring" in rows else False,
+                error=runs.sd[rows] if has_sd else None,
+                hollow=is_limit[rows],
             )
             if place < MOST_PANELS
             else [],
-            xlabel=with_unit("time", units.get("time")),
-            ylabel=with_unit(str(variable), units.get(str(variable))),
+            xlabel=with_unit("time", runs.units.get("time")),
+            ylabel=with_unit(variable, runs.units.get(variable)),
             log_y=None,
         )
-        for place, (variable, rows) in enumerate(table.groupby("variable", sort=False))
+        for place, (variable, rows) in enumerate(runs.variable.items())
     ]
-    marks = {"sd": "Bars are ± one sd.", "censoring": "Hollow points are limits."}
-    return draw_panels(panels, title=" ".join(text for key, text in marks.items() if key in table))
+    marks = {"Bars are ± one sd.": has_sd, "Hollow points are limits.": is_limit.any()}
+    return draw_panels(panels, title=" ".join(text for text, shown in marks.items() if shown))

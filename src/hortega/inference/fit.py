@@ -95,14 +95,20 @@ class Fit(Result):
         return self.table.copy()
 
     @property
+    def convergence(self) -> str:
+        """The figures on which `converged` rests, in words."""
+        chains, length, _ = self.draws.shape
+        return (
+            f"R-hat at most {self.diagnosis.r_hat.max():.4f} and bulk ESS at least "
+            f"{math.floor(self.diagnosis.ess.min()):,}, from {chains} x {length:,} draws given "
+            f"{len(self.data):,} values. {self.failures:,} of {self.solves:,} solves failed."
+        )
+
+    @property
     def headline(self) -> str:
         """Whether the chains converged, what was left out, and what was assumed."""
-        chains, length, _ = self.draws.shape
         lines = [
-            f"{'Converged' if self.converged else 'NOT CONVERGED'}: R-hat at most "
-            f"{self.diagnosis.r_hat.max():.4f} and bulk ESS at least "
-            f"{math.floor(self.diagnosis.ess.min()):,}, from {chains} x {length:,} draws given "
-            f"{len(self.data):,} values. {self.failures:,} of {self.solves:,} solves failed.",
+            f"{'Converged' if self.converged else 'NOT CONVERGED'}: {self.convergence}",
             *self.problem.remarks,
         ]
         if self.assumed:

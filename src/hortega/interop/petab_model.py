@@ -14,7 +14,7 @@ from sympy import Expr, S
 from hortega.core.errors import ModelError
 from hortega.data.observations import Observations
 from hortega.interop.mathml import id_symbol
-from hortega.interop.petab_tables import Measurement, Period, Tables
+from hortega.interop.petab_tables import MeasurementRow, Period, Tables
 from hortega.interop.sbml_import import Translation, check_complete
 from hortega.model import algebra as a
 from hortega.model.functions import names_in, symbol
@@ -191,7 +191,7 @@ class Assembly:
             },
             index=range(2, len(rows) + 2),
         )
-        measured: dict[str, dict[int, Measurement]] = {}
+        measured: dict[str, dict[int, MeasurementRow]] = {}
         for index, row in zip(table.index, rows, strict=True):
             measured.setdefault(row.observable, {})[index] = row
         for name, observable in self.tables.observables.items():
@@ -207,7 +207,7 @@ class Assembly:
                 observations[variable] = self._noise(variable, name, scale, part)
         return observations, table if table["sd"].notna().any() else table.drop(columns="sd")
 
-    def _filled(self, row: Measurement, *formulas: Expr) -> dict[Expr, Expr]:
+    def _filled(self, row: MeasurementRow, *formulas: Expr) -> dict[Expr, Expr]:
         """What a measurement puts in the placeholders that the formulas have."""
         placeholders = self.tables.observables[row.observable].placeholders
         if len(placeholders) != len(row.overrides):
@@ -218,7 +218,7 @@ class Assembly:
         used = {s for expression in formulas for s in expression.free_symbols}
         return {k: v for k, v in zip(placeholders, row.overrides, strict=True) if k in used}
 
-    def _known_sds(self, name: str, rows: Mapping[int, Measurement]) -> list[float] | None:
+    def _known_sds(self, name: str, rows: Mapping[int, MeasurementRow]) -> list[float] | None:
         """The sd of each row, where normal noise is given row by row in numbers."""
         observable, sds = self.tables.observables[name], []
         for row in rows.values():
@@ -229,22 +229,22 @@ class Assembly:
         return sds if len(set(sds)) > 1 else None
 
     def _variables(
-        self, name: str, scale: Expr, rows: dict[int, Measurement]
-    ) -> dict[str, dict[int, Measurement]]:
+        self, name: str, scale: Expr, rows: dict[int, MeasurementRow]
+    ) -> dict[str, dict[int, MeasurementRow]]:
         """The rows by data variable: one for each way in which an experiment fills placeholders."""
         formula = self.tables.observables[name].formula
         ways = {k: tuple(self._filled(row, formula, scale).values()) for k, row in rows.items()}
         pairs = {(row.experiment, ways[index]) for index, row in rows.items()}
         if len(pairs) == len({row.experiment for row in rows.values()}):
             return {name: rows}
-        parts: dict[str, dict[int, Measurement]] = {}
+        parts: dict[str, dict[int, MeasurementRow]] = {}
         for index, row in rows.items():
             variable = f"{name} ({'; '.join(map(expression_text, ways[index]))})"
             parts.setdefault(variable, {})[index] = row
         return parts
 
     def _noise(
-        self, variable: str, name: str, scale: Expr, rows: Mapping[int, Measurement]
+        self, variable: str, name: str, scale: Expr, rows: Mapping[int, MeasurementRow]
     ) -> Noise:
         observable = self.tables.observables[name]
         filled = {r.experiment: self._filled(r, observable.formula, scale) for r in rows.values()}

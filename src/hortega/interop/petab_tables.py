@@ -41,7 +41,7 @@ class Observable:
 
 
 @dataclass(frozen=True)
-class Measurement:
+class MeasurementRow:
     observable: str
     experiment: str
     time: float
@@ -67,7 +67,7 @@ class Tables:
     priors: dict[str, Prior] = field(default_factory=dict)
     observables: dict[str, Observable] = field(default_factory=dict)
     experiments: dict[str, list[Period]] = field(default_factory=dict)
-    measurements: list[Measurement] = field(default_factory=list)
+    measurements: list[MeasurementRow] = field(default_factory=list)
 
     def add_parameter(
         self,
@@ -222,7 +222,7 @@ def _fill_from_v1(tables: Tables, problem: Any) -> None:
         cells = [row[key] for key in ("observableParameters", "noiseParameters") if key in row]
         overrides = tuple(read(text) for cell in cells for text in str(cell).split(";") if text)
         time, value = float(row["time"]), float(row["measurement"])
-        measurement = Measurement(row["observableId"], labels[pair], time, value, overrides)
+        measurement = MeasurementRow(row["observableId"], labels[pair], time, value, overrides)
         tables.measurements.append(measurement)
 
 
@@ -249,7 +249,9 @@ def _fill_from_v2(tables: Tables, problem: Any) -> None:
     for item in problem.measurements:
         name = item.experiment_id or ""
         overrides = tuple(map(read, (*item.observable_parameters, *item.noise_parameters)))
-        measurement = Measurement(item.observable_id, name, item.time, item.measurement, overrides)
+        measurement = MeasurementRow(
+            item.observable_id, name, item.time, item.measurement, overrides
+        )
         tables.measurements.append(measurement)
         if name not in tables.experiments:
             timed: dict[float, dict[str, Expr]] = {}

@@ -6,7 +6,7 @@ from hortega.core.storage import PathLike
 from hortega.core.workers import Workers
 from hortega.microglia import recipes, study
 from hortega.report.folder import Folder
-from hortega.report.parts import Code, File, Section, Table
+from hortega.report.parts import CodeBlock, File, Section, TableBlock
 from hortega.workflow.analysis import Analysis, publish, run
 
 HALVED_SWITCHING = "at t = 3: s_21 = s_21/2"
@@ -47,9 +47,11 @@ def _about() -> Section:
             "mechanistic model (arXiv:2403.15284) and the two ways of finding equations in the "
             "data (arXiv:2404.10915). They fit the means; here all three are judged on each "
             "study's own values. The scenario halves the switching from M2 to M1 from day 3.",
-            Table(study.studies(), "studies", "The studies."),
+            TableBlock(study.studies(), "studies", "The studies."),
             "To analyse your own data, copy these files, edit them, and run:",
-            Code(f"hortega run {study.DATA_FILE.name} {study.MODEL_FILE.name} --out my-results"),
+            CodeBlock(
+                f"hortega run {study.DATA_FILE.name} {study.MODEL_FILE.name} --out my-results"
+            ),
             *(File(path.name, path.read_bytes(), caption) for path, caption in inputs.items()),
         ],
     )

@@ -18,7 +18,7 @@ from hortega.microglia.papers import data_driven, data_driven_pages, mechanistic
 from hortega.microglia.papers.claims import AGREES, DIFFERS, NOT_CHECKABLE, tabulate
 from hortega.report.folder import Folder
 from hortega.report.page import number_text, write_report
-from hortega.report.parts import Items, Page, Section, Table, Text
+from hortega.report.parts import Items, Page, Section, TableBlock, Text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -99,7 +99,9 @@ def _verdicts(claims: pd.DataFrame, doubts: list[str]) -> Section:
     differing = _readable(claims[claims["verdict"] == DIFFERS])
     why = differing["explanation"]
     differing["explanation"] = why.mask(why == why.shift(), "As above.")
-    table = Table(differing[["claim", "published", "computed", "explanation"]], rows=len(differing))
+    table = TableBlock(
+        differing[["claim", "published", "computed", "explanation"]], rows=len(differing)
+    )
     return Section(
         "What holds",
         [
@@ -114,7 +116,7 @@ def _verdicts(claims: pd.DataFrame, doubts: list[str]) -> Section:
 
 
 def _claims(claims: pd.DataFrame) -> Section:
-    table = Table(
+    table = TableBlock(
         claims,
         "claims",
         "The file has the unrounded values, and the explanations.",

@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from sympy import Expr
 
 from hortega.core.errors import suggest
-from hortega.model.declarations import At, Declarations
+from hortega.model.declarations import At, Condition, Declarations
 from hortega.model.expressions import FUNCTIONS
 from hortega.model.functions import TIME, names_in
 from hortega.model.printer import name_text
@@ -190,9 +190,11 @@ def find_cycles(model: Declarations) -> Iterator[tuple[str | None, list[str]]]:
 
     A circle begins and ends with one name.
     """
+    parts: dict[str | None, Declarations | Condition] = {None: model}
+    parts.update(model.conditions.items())
     graphs = {
         label: {k: sorted(names_in(v)) for k, v in {**part.expressions, **part.starts}.items()}
-        for label, part in [(None, model), *model.conditions.items()]
+        for label, part in parts.items()
     }
     # Only what cannot be ordered with all conditions' definitions at once needs a look in each.
     tangled = _unordered(graphs.values())

@@ -172,8 +172,8 @@ class Declarations:
     def _parameters_behind(self, roots: list[Expr]) -> tuple[str, ...]:
         """The parameters that the roots reach, by the definitions of any condition."""
         definitions = defaultdict[str, list[Expr]](list)
-        for part in (self, *self.conditions.values()):
-            for name, expression in part.expressions.items():
+        for own in (self.expressions, *(c.expressions for c in self.conditions.values())):
+            for name, expression in own.items():
                 definitions[name].append(expression)
         used = _reach(roots, definitions.__getitem__)
         return tuple(name for name in self.parameters if name in used)

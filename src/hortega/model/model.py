@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 from itertools import islice
 
@@ -35,7 +35,7 @@ class Model(Declarations):
     @classmethod
     def of(cls, declarations: Declarations, name: str) -> Model:
         """The model of what a text declares."""
-        return cls(**vars(declarations) | {"name": name})
+        return replace(cls(**vars(declarations)), name=name)
 
     def with_lines(self, text: str) -> Model:
         """The model with more statements. Each replaces any that it contradicts; events add up."""

@@ -16,7 +16,7 @@ import pandas as pd
 from hortega.data.export import csv_bytes
 from hortega.model.typesetting import typeset
 from hortega.report.folder import FIGURES, PAGE, Folder
-from hortega.report.parts import File, Page, Part, Picture, Table, walk
+from hortega.report.parts import File, Page, Part, Picture, TableBlock, walk
 
 
 def write_report(page: Page, folder: Folder) -> Path:
@@ -43,7 +43,7 @@ def _files_of(part: Part) -> Iterator[tuple[str, bytes]]:
     if isinstance(part, Picture):
         yield f"{FIGURES}/{part.name}.svg", part.svg
         yield f"{FIGURES}/{part.name}.png", part.png
-    elif isinstance(part, Table) and part.name:
+    elif isinstance(part, TableBlock) and part.name:
         yield f"{part.name}.csv", csv_bytes(part.table)
     elif isinstance(part, File):
         yield part.name, part.content.encode() if isinstance(part.content, str) else part.content
@@ -68,7 +68,7 @@ def _render(page: Page, links: dict[int, list[str]]) -> str:
     )
 
 
-def _cells(part: Table) -> dict[str, Any]:
+def _cells(part: TableBlock) -> dict[str, Any]:
     """The text of a table's header and first rows, and the kind of each column."""
     whole = part.table if part.shown is None else part.shown
     table = whole.head(part.rows)

@@ -35,14 +35,14 @@ class Items:
 
 
 @dataclass(frozen=True)
-class Code:
+class CodeBlock:
     """Text shown as typed, such as a model or a command."""
 
     text: str
 
 
 @dataclass(frozen=True)
-class Equations:
+class EquationBlock:
     """A model's equations, typeset. With `values`, numbers stand in place of its parameters."""
 
     model: Model
@@ -64,7 +64,7 @@ class Picture:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class TableBlock:
     """Numbers, of which the page shows the first `rows` and `name`.csv holds all, unrounded.
 
     With no name there is no file, and with `rows=0` there is only the file. `shown` is a
@@ -97,7 +97,7 @@ class Section:
     parts: Sequence[Part]
 
 
-Part = str | Text | Items | Code | Equations | Picture | Table | File | Section
+Part = str | Text | Items | CodeBlock | EquationBlock | Picture | TableBlock | File | Section
 
 
 @dataclass(frozen=True)

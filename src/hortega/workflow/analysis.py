@@ -27,7 +27,7 @@ from hortega.workflow import findings, provenance
 from hortega.workflow.inputs import gather
 from hortega.workflow.methods import methods
 from hortega.workflow.sections import Sections, caveats
-from hortega.workflow.steps import Record, analyse
+from hortega.workflow.steps import AnalysisRecord, analyse
 from hortega.workflow.tables import tables
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Analysis(Result):
         report: The path of the page, if one was written.
     """
 
-    record: Record
+    record: AnalysisRecord
     report: Path | None = None
 
     @property

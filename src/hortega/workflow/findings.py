@@ -10,21 +10,22 @@ import pandas as pd
 
 from hortega.core.names import listed
 from hortega.data.observations import Observations
+from hortega.data.runs import ABOVE, BELOW, EXACT
 from hortega.prediction.adapters import as_forecaster
 from hortega.prediction.forecasting import Forecast
 from hortega.prediction.summaries import percent
 from hortega.report.page import number_text
 from hortega.report.parts import Text
-from hortega.workflow.steps import Outcome, Record
+from hortega.workflow.steps import AnalysisRecord, Outcome
 
 MOST_SENTENCES = 6
 MOST_QUOTED = 3  # equations
 NOTABLE_RATIO = 3.0
-_BOUNDS = {frozenset(): "", frozenset(["left"]): "below ", frozenset(["right"]): "above "}
+_BOUNDS = {frozenset(): "", frozenset([BELOW]): "below ", frozenset([ABOVE]): "above "}
 _CLOCKS = {"": "time", "days": "day", "weeks": "week", "months": "month", "years": "year"}
 
 
-def findings(record: Record) -> dict[str, list[str]]:
+def findings(record: AnalysisRecord) -> dict[str, list[str]]:
     """The sentences under each heading that has any."""
     topics = {
         "What the data show": describe_data(record.inputs.data),
@@ -36,7 +37,7 @@ def findings(record: Record) -> dict[str, list[str]]:
     return {title: sentences for title, sentences in said.items() if sentences}
 
 
-def verdict(record: Record) -> Text:
+def verdict(record: AnalysisRecord) -> Text:
     """Whether the findings can be relied on."""
     faults = [f"{step} failed." for step in record.failures]
     faults += [f"The fit of {name} did not converge." for name in record.unconverged]
@@ -65,8 +66,8 @@ def verdict(record: Record) -> Text:
 
 def describe_data(data: Observations) -> Iterator[str]:
     """How much was measured, how the means move, and how far the values disagree."""
-    table, times = data.table, data.table["time"]
-    counts = {k: table[k].nunique() for k in ("condition", *data.labels[:2]) if k in table}
+    table, times = data.table.assign(censoring=data.runs.censoring), data.table["time"]
+    counts = {k: len(data.runs.factor(k).levels) for k in ("condition", *data.labels[:2])}
     groups = listed([_count_of(label, count) for label, count in counts.items() if count > 1])
     span = moment(times.min(), data)
     if times.nunique() > 1:
@@ -125,8 +126,8 @@ def _course(data: Observations, key: Any, rows: pd.DataFrame) -> str:
     def point(time: Any, unit: str | None = None) -> str:
         lone = " (a single value)" * bool(counts[time] == 1 < counts.median())
         # A mean that includes a limit of detection is itself only a limit.
-        sides = frozenset(rows["censoring"][rows["time"] == time] if "censoring" in rows else ())
-        bound = _BOUNDS.get(sides - {""}, "roughly ")
+        sides = frozenset(rows["censoring"][rows["time"] == time])
+        bound = _BOUNDS.get(sides - {EXACT}, "roughly ")
         return f"{bound}{_amount(means[time], unit)} at {moment(time, data)}{lone}"
 
     first, last, unit = means.index[0], means.index[-1], data.units.get(key[0])
@@ -141,7 +142,7 @@ def _course(data: Observations, key: Any, rows: pd.DataFrame) -> str:
     return f"{text}."
 
 
-def _forecasts(record: Record) -> Iterator[str]:
+def _forecasts(record: AnalysisRecord) -> Iterator[str]:
     lead, inputs, data = record.lead, record.inputs, record.inputs.data
     if record.comparison:
         yield record.comparison.headline
@@ -186,7 +187,7 @@ def _forecasts(record: Record) -> Iterator[str]:
         yield f"Of {len(inside):,} values kept back, {inside.sum():,} lie in their 95% interval."
 
 
-def _limits(record: Record) -> Iterator[str]:
+def _limits(record: AnalysisRecord) -> Iterator[str]:
     lead, inputs = record.lead, record.inputs
     if lead is None:
         return
@@ -212,7 +213,7 @@ def _unmeasured(outcome: Outcome) -> list[str]:
     return [state for state in model.states if state not in seen]
 
 
-def _plan(record: Record) -> Iterator[str]:
+def _plan(record: AnalysisRecord) -> Iterator[str]:
     design, data = record.design, record.inputs.data
     if design is None or design.plan is None:
         return

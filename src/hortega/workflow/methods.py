@@ -8,7 +8,7 @@ from hortega import __version__
 from hortega.core.names import listed
 from hortega.inference.fit import Fit
 from hortega.report.parts import Items, Section
-from hortega.workflow.steps import Outcome, Record
+from hortega.workflow.steps import AnalysisRecord, Outcome
 
 REFERENCES = {
     "Box and Cox 1964": "Box GEP, Cox DR (1964). An analysis of transformations. "
@@ -40,14 +40,14 @@ REFERENCES = {
 }
 
 
-def methods(record: Record) -> Section:
+def methods(record: AnalysisRecord) -> Section:
     """What was done, and nothing that was not."""
     text = " ".join(dict.fromkeys(_sentences(record)))
     cited = [entry for key, entry in REFERENCES.items() if key in text]
     return Section("Methods", [text, *([Section("References", [Items(cited)])] if cited else [])])
 
 
-def _sentences(record: Record) -> Iterator[str]:
+def _sentences(record: AnalysisRecord) -> Iterator[str]:
     outcomes = list(record.outcomes.values())
     yield f"The data were analysed with Hortega {__version__}."
     if any(outcome.fit for outcome in outcomes):

@@ -15,18 +15,18 @@ import pandas as pd
 
 from hortega import __version__
 from hortega.report.folder import portable
-from hortega.report.parts import Code, File, Part, Section, Table
-from hortega.workflow.steps import Record
+from hortega.report.parts import CodeBlock, File, Part, Section, TableBlock
+from hortega.workflow.steps import AnalysisRecord
 from hortega.workflow.tables import CONTENTS
 
 LIBRARIES = ("numpy", "scipy", "sympy", "llvmlite", "pandas")
 DATA, KEPT_BACK = "observations.csv", "kept-back.csv"
 
 
-def files(record: Record, tables: Mapping[str, pd.DataFrame]) -> Section:
+def files(record: AnalysisRecord, tables: Mapping[str, pd.DataFrame]) -> Section:
     """Every table, model and fit."""
     parts: list[Part] = [
-        Table(table, name, CONTENTS[name], rows=0) for name, table in tables.items()
+        TableBlock(table, name, CONTENTS[name], rows=0) for name, table in tables.items()
     ]
     for name, outcome in record.outcomes.items():
         if name not in record.inputs.models:
@@ -40,7 +40,7 @@ def files(record: Record, tables: Mapping[str, pd.DataFrame]) -> Section:
     return Section("Files", parts)
 
 
-def rerun(record: Record, settings: Mapping[str, Any], command: str | None) -> Section:
+def rerun(record: AnalysisRecord, settings: Mapping[str, Any], command: str | None) -> Section:
     """The command, the inputs as they were understood, their hashes, and the versions."""
     inputs, copies = record.inputs, list(_copies(record))
     hashes = {path.name: digest for path, digest in inputs.files.items() if digest}
@@ -53,17 +53,17 @@ def rerun(record: Record, settings: Mapping[str, Any], command: str | None) -> S
         "Running it again",
         [
             "The same seed gives the same numbers, on any number of cores.",
-            Code(command or _command(record, settings, [copy.name for copy in copies])),
+            CodeBlock(command or _command(record, settings, [copy.name for copy in copies])),
             *copies,
             f"Hortega {__version__} with Python {platform.python_version()} on "
             f"{platform.system()} {platform.machine()}; {versions}. The seed was "
             f"{settings['seed']}. The SHA-256 hashes of the inputs are:",
-            Code("\n".join(f"{digest}  {name}" for name, digest in hashes.items())),
+            CodeBlock("\n".join(f"{digest}  {name}" for name, digest in hashes.items())),
         ],
     )
 
 
-def _copies(record: Record) -> Iterator[File]:
+def _copies(record: AnalysisRecord) -> Iterator[File]:
     inputs = record.inputs
     yield File(DATA, inputs.data.to_csv(), "The data, as they were understood.")
     for name, model in inputs.models.items():
@@ -72,7 +72,7 @@ def _copies(record: Record) -> Iterator[File]:
         yield File(KEPT_BACK, inputs.validation.to_csv(), "The values kept back.")
 
 
-def _command(record: Record, settings: Mapping[str, Any], copies: list[str]) -> str:
+def _command(record: AnalysisRecord, settings: Mapping[str, Any], copies: list[str]) -> str:
     inputs = record.inputs
     if inputs.recipes or (inputs.petab and not inputs.files):
         return f"ht.run(..., {', '.join(f'{key}={x!r}' for key, x in settings.items())})"
@@ -85,6 +85,6 @@ def _command(record: Record, settings: Mapping[str, Any], copies: list[str]) -> 
     return shlex.join(words + ["--validation", KEPT_BACK] * (inputs.validation is not None))
 
 
-def _own_name(stem: str, model: str, suffix: str, record: Record) -> str:
+def _own_name(stem: str, model: str, suffix: str, record: AnalysisRecord) -> str:
     several = len(record.inputs.models) > 1
     return portable(f"{stem}-{model}.{suffix}" if several else f"{stem}.{suffix}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,14 +9,25 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from hortega.core.errors import ModelError
 from hortega.core.names import listed
 from hortega.inference.fit import Fit
 from hortega.learning.discovery.findings import Discovery
 from hortega.model.printer import event_text
+from hortega.model.priors import Prior
 from hortega.report.page import number_text
-from hortega.report.parts import Code, Equations, Items, Part, Picture, Section, Table, Text
+from hortega.report.parts import (
+    CodeBlock,
+    EquationBlock,
+    Items,
+    Part,
+    Picture,
+    Section,
+    TableBlock,
+    Text,
+)
 from hortega.workflow import findings
-from hortega.workflow.steps import MOST_DRAWN, Outcome, Record, at_medians
+from hortega.workflow.steps import MOST_DRAWN, AnalysisRecord, Outcome, at_medians, kept_back_under
 from hortega.workflow.tables import forecast_table
 from hortega.workflow.timing import round_step
 
@@ -26,13 +36,12 @@ if TYPE_CHECKING:
 
 MOST_TYPESET = 40  # equations
 DIGEST_TIMES = 5
-_LONG_NUMBER = re.compile(r"\d+\.\d{6,}(e[+-]?\d+)?")
 
 
 class Sections:
     """Builds each section. One that cannot be written, or a figure, fails like any step."""
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: AnalysisRecord) -> None:
         self.record, self.data = record, record.inputs.data
 
     def results(self) -> list[Section]:
@@ -91,11 +100,11 @@ class Sections:
             return
         yield from self._bands(lead)
         caption = "The median and 95% interval of the curve, and the wider interval of a new value."
-        yield Table(self._digest(lead), caption=caption)
+        yield TableBlock(self._digest(lead), caption=caption)
         if record.validation is not None:
             columns = ["variable", "time", "value", "median", "lower", "upper", "inside"]
             caption = "Values kept back from every fit, beside their forecasts and 95% intervals."
-            yield Table(record.validation[columns], caption=caption, tones={"no": "caution"})
+            yield TableBlock(record.validation[columns], caption=caption, tones={"no": "caution"})
         for number, scenario in enumerate(record.scenarios, 1):
             caption = (
                 "The curve with and without the intervention, and the difference. Both come from "
@@ -108,10 +117,7 @@ class Sections:
     def _bands(self, outcome: Outcome) -> Iterator[Part]:
         kept_back = self.record.inputs.validation
         for condition, forecasts in list(outcome.forecasts.items())[:MOST_DRAWN]:
-            shown = kept_back
-            if kept_back is not None and condition is not None and kept_back.conditions:
-                own = (kept_back.table["condition"] == condition).to_numpy()
-                shown = kept_back.subset(own) if own.any() else None
+            shown = kept_back_under(kept_back, condition)
             caption = (
                 f"The forecast of the model '{outcome.name}'"
                 f"{findings.under(condition, self.data)}"
@@ -156,7 +162,7 @@ class Sections:
         yield comparison.headline
         caption = "How well each model predicts values that it was not fitted to."
         yield from self._picture(comparison.plot, "comparison", caption, comparison.headline)
-        yield Table(
+        yield TableBlock(
             comparison.table[["elpd", "difference", "difference_se", "weight", "coverage"]],
             caption="elpd is the log score, and higher is better. Weight is the share in the "
             "stacked forecast, and coverage the share of values inside their 95% interval.",
@@ -170,11 +176,13 @@ class Sections:
         model = source.original if outcome.fit else source.model
         if len(model.equations) + len(model.expressions) <= MOST_TYPESET:
             found_in_data = outcome.name not in self.record.inputs.models
-            yield Equations(at_medians(outcome.fit) if outcome.fit else model, values=found_in_data)
+            yield EquationBlock(
+                at_medians(outcome.fit) if outcome.fit else model, values=found_in_data
+            )
         else:
             yield "The equations are too many to show. They are in the model's file."
         if model.events:
-            yield Code("\n".join(map(event_text, model.events[:MOST_TYPESET])))
+            yield CodeBlock("\n".join(map(event_text, model.events[:MOST_TYPESET])))
         if outcome is not self.record.lead:
             yield from self._bands(outcome)
         if outcome.fit:
@@ -189,7 +197,10 @@ class Sections:
                 "How much worse the best fit becomes when one parameter is held at each value. "
                 "The data fix a parameter if its curve crosses the dotted line on both sides."
             )
-            parts: list[Part] = [found.headline, Table(found.table[["identifiable", "reason"]])]
+            parts: list[Part] = [
+                found.headline,
+                TableBlock(found.table[["identifiable", "reason"]]),
+            ]
             if len(found.profiles):
                 parts += self._picture(found.plot, "profiles", caption, found.headline, outcome)
             yield Section("What the data can fix", parts)
@@ -203,9 +214,9 @@ class Sections:
 
     def _posterior(self, outcome: Outcome, fit: Fit) -> Iterator[Part]:
         shared = fit.table.iloc[: fit.problem.space.shared]
-        priors = [_LONG_NUMBER.sub(_rounded, str(prior)) for prior in fit.problem.space.priors]
+        priors = [_rounded(prior) for prior in fit.problem.space.priors]
         table = shared[["median", "lower", "upper"]].assign(prior=priors)
-        parts: list[Part] = [Table(table, caption="Posterior medians and 95% intervals.")]
+        parts: list[Part] = [TableBlock(table, caption="Posterior medians and 95% intervals.")]
         if outcome.name in self.record.inputs.models:
             medians = listed(f"{k} {number_text(x)}" for k, x in shared["median"].items())
             caption = "Priors and posteriors. Where the two agree, the data add little."
@@ -218,14 +229,16 @@ class Sections:
                 )
             if fit.assumed:
                 parts.append("The model left some things unsaid, so these lines were assumed:")
-                parts.append(Code("\n".join(fit.assumed)))
+                parts.append(CodeBlock("\n".join(fit.assumed)))
         yield Section("Parameters", parts)
 
     def _search(self, outcome: Outcome, search: Discovery) -> Iterator[Part]:
         yield search.verdict
         caption = "The most probable equations and their nearest rivals, over the data."
         yield from self._picture(search.plot, "equations", caption, search.headline, outcome)
-        yield Table(search.table, caption="The leading models and their probabilities.", rows=8)
+        yield TableBlock(
+            search.table, caption="The leading models and their probabilities.", rows=8
+        )
         caption = "The probability that each term belongs in each equation."
         yield from self._picture(search.plot_inclusion, "terms", caption, search.verdict, outcome)
 
@@ -234,15 +247,14 @@ class Sections:
             caption = "What one more value would tell at each time. Dotted lines mark the plan."
             yield from self._picture(design.plot, "design", caption, design.headline)
             if design.plan is not None:
-                yield Table(design.plan, caption="The best way found to share out the budget.")
+                yield TableBlock(design.plan, caption="The best way found to share out the budget.")
 
     def _diagnostics(self) -> Iterator[Part]:
         record = self.record
         for outcome in record.outcomes.values():
             if fit := outcome.fit:
-                state, _, evidence = fit.headline.partition("\n")[0].partition(": ")
-                lead = f"{outcome.name}: {state.lower()}."
-                yield Text(evidence, lead=lead, tone="good" if fit.converged else "bad")
+                lead = f"{outcome.name}: {'converged' if fit.converged else 'not converged'}."
+                yield Text(fit.convergence, lead=lead, tone="good" if fit.converged else "bad")
             if checks := outcome.checks:
                 lead = f"{outcome.name}: {'no misfit found' if checks.passed else 'misfit'}."
                 yield Text(checks.headline, lead=lead, tone="good" if checks.passed else "caution")
@@ -258,7 +270,7 @@ class Sections:
             yield Section("Notes and warnings", [Items(notes)])
 
 
-def caveats(record: Record) -> list[str]:
+def caveats(record: AnalysisRecord) -> list[str]:
     """Every warning of every step, once."""
     notes: list[str] = []
     for outcome in record.outcomes.values():
@@ -277,8 +289,17 @@ def _warnings(*results: Any) -> list[str]:
     return [note for result in results for note in getattr(result, "warnings", ())]
 
 
-def _rounded(number: re.Match[str]) -> str:
-    return f"{float(number[0]):.5g}"
+def _rounded(prior: Prior) -> str:
+    """A prior as it was typed, but with few digits in the numbers that were worked out."""
+
+    def short(x: float) -> float:
+        return x if x == round(x, 5) else float(f"{x:.5g}")
+
+    arguments = tuple(map(short, prior.arguments))
+    try:
+        return str(Prior(prior.family, arguments, short(prior.lower), short(prior.upper)))
+    except ModelError:  # a range too narrow for so few digits
+        return str(prior)
 
 
 def _closest_pair(fit: Fit) -> str:

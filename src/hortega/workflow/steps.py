@@ -11,24 +11,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import hortega as ht
-from hortega.core.errors import HortegaError, explain, warn
+from hortega.core.errors import DataError, HortegaError, explain, warn
 from hortega.core.progress import progress
 from hortega.core.workers import Workers
+from hortega.data.observations import Observations
+from hortega.data.runs import ABOVE, BELOW
 from hortega.decision.candidates import Procedure
 from hortega.decision.checks import Checks, check
-from hortega.decision.comparison import Comparison
+from hortega.decision.comparison import Comparison, compare
 from hortega.decision.influences import FEW_PARAMETERS, Influence, influence
-from hortega.decision.planning import Design
+from hortega.decision.planning import Design, design
+from hortega.inference.calibration import calibrate
 from hortega.inference.fit import Fit
-from hortega.inference.identifiability.verdicts import Identification
+from hortega.inference.identifiability.verdicts import Identification, identify
 from hortega.learning.dbn.network import Network
 from hortega.learning.discovery.findings import Discovery
+from hortega.learning.discovery.search import discover
 from hortega.model.model import Model
 from hortega.prediction.adapters import as_forecaster
-from hortega.prediction.forecasting import Forecast
+from hortega.prediction.forecasting import Forecast, forecast
 from hortega.prediction.quantities import Quantity
 from hortega.prediction.scenarios import Scenario, scenario
+from hortega.sensitivity.indices import sobol
 from hortega.sensitivity.result import Sensitivity
 from hortega.workflow.inputs import Inputs, applies
 from hortega.workflow.timing import round_times
@@ -72,7 +76,7 @@ class Outcome:
 
 
 @dataclass
-class Record:
+class AnalysisRecord:
     """All that was learned. The later steps are taken only with the `lead` model.
 
     Attributes:
@@ -112,9 +116,11 @@ class Record:
             warn(f"{name} failed: {self.failures[name]}")
 
 
-def analyse(inputs: Inputs, *, ess: int, budget: int, seed: int, workers: Workers) -> Record:
+def analyse(
+    inputs: Inputs, *, ess: int, budget: int, seed: int, workers: Workers
+) -> AnalysisRecord:
     """Take every step that applies."""
-    record = Record(inputs)
+    record = AnalysisRecord(inputs)
     common: dict[str, Any] = {"seed": seed, "workers": workers}
     rivals = _fit(record, ess, common)
     for outcome in record.outcomes.values():
@@ -123,7 +129,7 @@ def analyse(inputs: Inputs, *, ess: int, budget: int, seed: int, workers: Worker
             _examine(record, outcome, outcome.fit, common)
     if len(rivals) > 1:
         with record.step("Comparing the models"):
-            record.comparison = ht.compare(rivals, **common)
+            record.comparison = compare(rivals, **common)
             record.stacked = Outcome(STACKED, record.comparison)
             _forecast(record, record.stacked, common)
     # The user's own equations lead: only they have the names that scenarios and plans speak of.
@@ -143,13 +149,13 @@ def at_medians(fit: Fit) -> Model:
     return model.with_values({k: x[0] for k, x in fitted.items() if k in model.parameters})
 
 
-def _fit(record: Record, ess: int, common: dict[str, Any]) -> dict[str, Any]:
+def _fit(record: AnalysisRecord, ess: int, common: dict[str, Any]) -> dict[str, Any]:
     """Make each model's source of forecasts, and give what `compare` needs to repeat it."""
     inputs, rivals = record.inputs, {}
     for name, model in inputs.models.items():
         with record.step(f"Fitting {name}"):
             given = (inputs.petab,) if inputs.petab else (model, inputs.data)
-            rivals[name] = ht.calibrate(*given, ess=ess, **common)
+            rivals[name] = calibrate(*given, ess=ess, **common)
             record.outcomes[name] = Outcome(name, rivals[name])
     procedures: dict[str, Any] = {}
     for name, recipe in inputs.recipes.items():
@@ -158,12 +164,12 @@ def _fit(record: Record, ess: int, common: dict[str, Any]) -> dict[str, Any]:
             record.outcomes[name], procedures[name] = Outcome(name, procedure.outcome), procedure
     if not inputs.models and not inputs.recipes:
         # Nothing else could follow a failure here, so it is the caller's to hear of.
-        found = ht.discover(inputs.data, horizon=max(inputs.until, inputs.last), **common)
+        found = discover(inputs.data, horizon=max(inputs.until, inputs.last), **common)
         record.outcomes[DISCOVERED] = Outcome(DISCOVERED, found)
     return rivals | procedures
 
 
-def _forecast(record: Record, outcome: Outcome, common: dict[str, Any]) -> None:
+def _forecast(record: AnalysisRecord, outcome: Outcome, common: dict[str, Any]) -> None:
     inputs, source = record.inputs, outcome.source
     if inputs.until <= inputs.start:
         _omit(record, "The data span no time, so there is no forecast unless until is given.")
@@ -184,30 +190,32 @@ def _forecast(record: Record, outcome: Outcome, common: dict[str, Any]) -> None:
     for condition in conditions[:MOST_CONDITIONS]:
         with record.step(f"Forecasting {outcome.name}" + (f" ({condition})" if condition else "")):
             outcome.forecasts[condition] = [
-                ht.forecast(source, times, kind, condition=condition, variables=names, **common)
+                forecast(source, times, kind, condition=condition, variables=names, **common)
                 for kind, names in kinds.items()
             ]
 
 
-def _examine(record: Record, outcome: Outcome, fit: Fit, common: dict[str, Any]) -> None:
+def _examine(record: AnalysisRecord, outcome: Outcome, fit: Fit, common: dict[str, Any]) -> None:
     inputs = record.inputs
     with record.step(f"Checking the fit of {outcome.name}"):
         outcome.checks = check(fit, seed=common["seed"])
     with record.step(f"Finding what the data fix in {outcome.name}"):
         profiles = fit.problem.space.shared <= MOST_PROFILED
-        outcome.identification = ht.identify(fit, profiles=profiles, **common)
+        outcome.identification = identify(fit, profiles=profiles, **common)
     # A nominal value may be a poor guess, so sensitivity is judged about the fitted ones.
     model = at_medians(fit)
     varied = [name for name in model.dynamic_parameters if model.parameters[name]]
     if len(varied) > 1 and inputs.last > model.start_time:
         with record.step(f"Measuring the sensitivity of {outcome.name}"):
             samples = 4096 if len(varied) * len(model.states) <= 100 else 1024
-            outcome.sensitivity = ht.sobol(
+            outcome.sensitivity = sobol(
                 model, inputs.last, parameters=varied, samples=samples, **common
             )
 
 
-def _look_ahead(record: Record, ranked: list[Outcome], budget: int, common: dict[str, Any]) -> None:
+def _look_ahead(
+    record: AnalysisRecord, ranked: list[Outcome], budget: int, common: dict[str, Any]
+) -> None:
     inputs, lead = record.inputs, ranked[0]
     if lead.fit:
         # Each refit costs as much as the fit did, and this step is only a diagnostic.
@@ -232,7 +240,7 @@ def _look_ahead(record: Record, ranked: list[Outcome], budget: int, common: dict
                 ]
     if inputs.validation is not None:
         with record.step("Predicting the values kept back"):
-            record.validation = _validate(record, inputs.validation.table, common)
+            record.validation = _validate(record, inputs.validation, common)
     with record.step("Choosing what to measure next"):
         discrete = as_forecaster(lead.source).discrete
         times = round_times(inputs.start, inputs.until, discrete=discrete, count=CANDIDATE_TIMES)[
@@ -240,10 +248,10 @@ def _look_ahead(record: Record, ranked: list[Outcome], budget: int, common: dict
         ]
         times = times[:: max(1, len(times) // CANDIDATE_TIMES)]
         options = {"condition": condition, "variables": list(widest.paths), "draws": 2000}
-        record.design = ht.design(lead.source, times, budget=budget, **options, **common)
+        record.design = design(lead.source, times, budget=budget, **options, **common)
 
 
-def _quantities(record: Record, curve: Forecast, variables: list[str]) -> None:
+def _quantities(record: AnalysisRecord, curve: Forecast, variables: list[str]) -> None:
     record.peaks = {name: curve.peak(name) for name in variables}
     units = {record.inputs.data.units.get(name) for name in variables}
     # Only two things in one known unit can be said to overtake each other.
@@ -252,31 +260,38 @@ def _quantities(record: Record, curve: Forecast, variables: list[str]) -> None:
         record.overtaking = {pair: curve.overtaking(*pair) for pair in ((a, b), (b, a))}
 
 
-def _validate(record: Record, kept_back: pd.DataFrame, common: dict[str, Any]) -> pd.DataFrame:
+def _validate(
+    record: AnalysisRecord, kept_back: Observations, common: dict[str, Any]
+) -> pd.DataFrame:
     """The values kept back, each beside every model's widest forecast of it."""
     parts = []
     for outcome in record.outcomes.values():
         for condition, forecasts in outcome.forecasts.items():
-            rows = kept_back
-            if condition is not None and "condition" in rows:
-                rows = rows[rows["condition"] == condition]
-            if rows.empty:
+            if (own := kept_back_under(kept_back, condition)) is None:
                 continue
-            times, kind = np.unique(rows["time"]), forecasts[-1].kind
-            found = ht.forecast(outcome.source, times, kind, condition=condition, **common).table
+            times, kind = np.unique(own.runs.times), forecasts[-1].kind
+            found = forecast(outcome.source, times, kind, condition=condition, **common).table
             columns = ["variable", "time", "kind", "median", "lower", "upper"]
-            parts.append(rows.merge(found[columns]).assign(model=outcome.name))
+            rows = own.table.assign(_side=own.runs.censoring).merge(found[columns])
+            # A limit agrees with the forecast if the interval reaches past it.
+            sides = rows.pop("_side")
+            reaches_down = (rows["lower"] <= rows["value"]) | (sides == ABOVE)
+            reaches_up = (rows["upper"] >= rows["value"]) | (sides == BELOW)
+            parts.append(rows.assign(model=outcome.name, inside=reaches_down & reaches_up))
     table = pd.concat(parts).set_index("model") if parts else pd.DataFrame()
     if table.empty:
-        raise ht.DataError("None of them is of a variable and a condition that was forecast.")
-    inside = table["value"].between(table["lower"], table["upper"])
-    if "censoring" in table:
-        # A limit agrees with the forecast if the interval reaches past it.
-        inside |= (table["censoring"] == "left") & (table["lower"] <= table["value"])
-        inside |= (table["censoring"] == "right") & (table["upper"] >= table["value"])
-    return table.assign(inside=inside)
+        raise DataError("None of them is of a variable and a condition that was forecast.")
+    return table
 
 
-def _omit(record: Record, note: str) -> None:
+def kept_back_under(kept_back: Observations | None, condition: str | None) -> Observations | None:
+    """The values that a condition's forecast speaks for: all, unless both name conditions."""
+    if kept_back is None or condition is None or not kept_back.conditions:
+        return kept_back
+    levels, codes = kept_back.runs.condition.levels, kept_back.runs.condition.codes
+    return kept_back.subset(codes == levels.index(condition)) if condition in levels else None
+
+
+def _omit(record: AnalysisRecord, note: str) -> None:
     if note not in record.omissions:
         record.omissions.append(note)

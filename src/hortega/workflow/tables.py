@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from hortega.workflow.steps import Outcome, Record
+from hortega.workflow.steps import AnalysisRecord, Outcome
 
 CONTENTS = {
     "forecast": "Every forecast by model, condition, kind, variable and time.",
@@ -33,7 +33,7 @@ CONTENTS = {
 }
 
 
-def tables(record: Record) -> dict[str, pd.DataFrame]:
+def tables(record: AnalysisRecord) -> dict[str, pd.DataFrame]:
     """Each table of `CONTENTS` for which there are numbers."""
     outcomes = [*record.outcomes.values(), *filter(None, [record.stacked])]
 

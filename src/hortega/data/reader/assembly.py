@@ -15,11 +15,11 @@ from hortega.core.arrays import Booleans, Floats, Integers
 from hortega.core.errors import DataError, suggest
 from hortega.data.observations import COLUMNS
 from hortega.data.reader.cells import Notation
-from hortega.data.reader.columns import Column, Measurements, Text
+from hortega.data.reader.columns import Column, Labels, Measurements
 from hortega.data.reader.headings import fold, read_heading
 from hortega.data.reader.layout import Remarks
 from hortega.data.reader.roles import Roles
-from hortega.data.reader.series import Series
+from hortega.data.reader.series import ValueColumn
 
 _SIDES = {"left": -1, "below": -1, "<": -1, "right": 1, "above": 1, ">": 1}
 _SIDES |= dict.fromkeys(["", "none", "no", "false", "0", "na"], 0)
@@ -32,7 +32,7 @@ Number = TypeVar("Number", bound=np.generic)
 class LongTable:
     """The values of all series, row by row, and a way to line anything else up with them."""
 
-    def __init__(self, series: list[Series], notation: Notation, remarks: Remarks) -> None:
+    def __init__(self, series: list[ValueColumn], notation: Notation, remarks: Remarks) -> None:
         self.series = series
         self.remarks = remarks
         self.parts = [_measurements(one, notation, remarks) for one in series]
@@ -54,16 +54,16 @@ class LongTable:
         # Repeating bytes is many times faster than np.tile for so short a pattern.
         return self._flat(np.frombuffer(numbers.tobytes() * len(self.numbers), numbers.dtype))
 
-    def by_row(self, text: Text) -> Text:
+    def by_row(self, text: Labels) -> Labels:
         """Labels of the rows, for each value."""
-        return Text(self.of_rows(text.codes), text.names)
+        return Labels(self.of_rows(text.codes), text.names)
 
-    def by_series(self, names: Sequence[str]) -> Text:
+    def by_series(self, names: Sequence[str]) -> Labels:
         """Labels of the series, for each value."""
         codes, distinct = pd.factorize(np.array(names, dtype=object))
-        return Text(self.of_series(codes.astype(np.int16)), list(distinct))
+        return Labels(self.of_series(codes.astype(np.int16)), list(distinct))
 
-    def required(self, column: Column, role: str) -> Text:
+    def required(self, column: Column, role: str) -> Labels:
         """A label that every value must have."""
         text = column.text()
         if "" in text.names:
@@ -120,10 +120,10 @@ def assemble(
         keep = np.flatnonzero(
             np.array([name in new_names for name in variable.names])[variable.codes]
         )
-        found["variable"] = Text(variable.codes, [new_names.get(n, n) for n in variable.names])
+        found["variable"] = Labels(variable.codes, [new_names.get(n, n) for n in variable.names])
         units = {new_names[name]: unit for name, unit in units.items() if name in new_names}
     table = {
-        name: column.take(keep) if isinstance(column, Text) else column[keep]
+        name: column.take(keep) if isinstance(column, Labels) else column[keep]
         for name, column in found.items()
         if column is not None
     }
@@ -134,7 +134,7 @@ def assemble(
     return pd.DataFrame(table, index=index, copy=False), units
 
 
-def _one_spelling(text: Text, column: Column, remarks: Remarks, *, merge: bool) -> Text:
+def _one_spelling(text: Labels, column: Column, remarks: Remarks, *, merge: bool) -> Labels:
     """Make one label of "control", "Control" and "control.", but not of the genotypes AA and Aa."""
     spellings = defaultdict(list)
     for place, name in enumerate(text.names):
@@ -152,10 +152,10 @@ def _one_spelling(text: Text, column: Column, remarks: Remarks, *, merge: bool) 
                     names[place] = usual
             else:
                 remarks.warnings.append(f"{listed} look alike, and were kept apart.")
-    return Text(text.codes, names)
+    return Labels(text.codes, names)
 
 
-def _measurements(series: Series, notation: Notation, remarks: Remarks) -> Measurements:
+def _measurements(series: ValueColumn, notation: Notation, remarks: Remarks) -> Measurements:
     """A series with its companions, and with any SEM turned into an sd."""
     read = series.column.measurements(notation, series.heading)
     extra = {kind: column.numbers(notation) for kind, column in series.companions.items()}
@@ -214,7 +214,7 @@ def _either(first: Floats | None, second: Floats | None) -> Floats | None:
     return np.where(np.isnan(first), second, first)
 
 
-def _variables(long: LongTable, roles: Roles) -> tuple[Text, dict[str, str]]:
+def _variables(long: LongTable, roles: Roles) -> tuple[Labels, dict[str, str]]:
     """Each value's variable, and the units of the variables."""
     if roles.variable is None:
         variable = long.by_series([one.heading.name or "value" for one in long.series])
@@ -245,18 +245,18 @@ def _variables(long: LongTable, roles: Roles) -> tuple[Text, dict[str, str]]:
     return variable, units
 
 
-def _split_units(variable: Text, units: dict[str, str]) -> tuple[Text, dict[str, str]]:
+def _split_units(variable: Labels, units: dict[str, str]) -> tuple[Labels, dict[str, str]]:
     """With times across the top, the names of rows carry units as headers do."""
     headings = [read_heading(name) for name in variable.names]
     names = [heading.whole for heading in headings]
     if len(set(names)) < len(names):
         return variable, units
     own = {h.whole: h.unit or units.get(h.text, "") for h in headings}
-    return Text(variable.codes, names), {name: unit for name, unit in own.items() if unit}
+    return Labels(variable.codes, names), {name: unit for name, unit in own.items() if unit}
 
 
 def _renamed(
-    names: list[str], series: list[Series], roles: Roles, wanted: Mapping[str, str]
+    names: list[str], series: list[ValueColumn], roles: Roles, wanted: Mapping[str, str]
 ) -> dict[str, str]:
     """For each variable that was asked for, its new name."""
     known = {name: name for name in names}
@@ -273,16 +273,16 @@ def _renamed(
     return renamed
 
 
-def _joined(texts: list[Text]) -> Text:
+def _joined(texts: list[Labels]) -> Labels:
     joined = texts[0]
     for text in texts[1:]:
         codes, pairs = pd.factorize(joined.codes.astype(int) * len(text.names) + text.codes)
         parts = [divmod(pair, len(text.names)) for pair in pairs]
-        joined = Text(codes, [f"{joined.names[a]}_{text.names[b]}" for a, b in parts])
+        joined = Labels(codes, [f"{joined.names[a]}_{text.names[b]}" for a, b in parts])
     return joined
 
 
-def _censoring(long: LongTable, column: Column | None) -> Text | None:
+def _censoring(long: LongTable, column: Column | None) -> Labels | None:
     sides = long.optional("side", absent=0)
     if column is not None:
         text = column.text()
@@ -292,4 +292,4 @@ def _censoring(long: LongTable, column: Column | None) -> Text | None:
         sides = stated if sides is None else np.where(sides, sides, stated)
     if sides is None or not sides.any():
         return None
-    return Text(sides.astype(int) + 1, ["left", "", "right"])
+    return Labels(sides.astype(int) + 1, ["left", "", "right"])

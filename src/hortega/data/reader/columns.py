@@ -32,7 +32,7 @@ _REPEATED = "repeats the header. Make one table of all rows, with a column that 
 Reading = TypeVar("Reading")
 
 
-class Text(NamedTuple):
+class Labels(NamedTuple):
     """A column of text, as its distinct values and each row's place among them."""
 
     codes: NDArray[np.integer]
@@ -147,12 +147,12 @@ class Column:
             lines.append(f"The column has {len(bad) - SHOWN_CELLS:,} more such cells.")
         raise DataError("\n".join(lines))
 
-    def text(self) -> Text:
+    def text(self) -> Labels:
         """The column as labels."""
         codes, cells = self.distinct
         texts = [c if type(c) is str and c[:1] != "'" else unprotect(as_text(c)) for c in cells]
         merged, names = pd.factorize(np.array(texts, dtype=object))
-        return Text(merged.astype(np.int32)[codes], names.tolist())
+        return Labels(merged.astype(np.int32)[codes], names.tolist())
 
     def measurements(self, notation: Notation, heading: Heading) -> Measurements:
         """The column as values, NaN where missing."""

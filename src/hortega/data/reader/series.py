@@ -21,7 +21,7 @@ _NUMBERED = re.compile(r"(?P<stem>.+?)(?:[ _.]|(?<=\d)-)(?P<number>\d{1,3})")
 
 
 @dataclass(eq=False)
-class Series:
+class ValueColumn:
     """A column of values, with the columns that give its "sd", "sem" and "n"."""
 
     column: Column
@@ -34,9 +34,9 @@ class Series:
         return self.heading.name, self.heading.condition, self.heading.time
 
 
-def gather_series(roles: Roles, hints: Hints, remarks: Remarks) -> list[Series]:
+def gather_series(roles: Roles, hints: Hints, remarks: Remarks) -> list[ValueColumn]:
     """The columns of values. Other numbers that are not their companions become labels."""
-    columns = [Series(column, column.heading) for column in roles.measured]
+    columns = [ValueColumn(column, column.heading) for column in roles.measured]
     _name_unnamed(columns, remarks)
     _tell_units_apart(columns)
     _find_numbered_replicates(columns, hints)
@@ -55,7 +55,7 @@ def gather_series(roles: Roles, hints: Hints, remarks: Remarks) -> list[Series]:
     return _chosen(values, roles, hints)
 
 
-def _name_unnamed(columns: list[Series], remarks: Remarks) -> None:
+def _name_unnamed(columns: list[ValueColumn], remarks: Remarks) -> None:
     """Columns without a header continue the one on their left, as in Prism's tables."""
     before = None
     for series in columns:
@@ -71,7 +71,7 @@ def _name_unnamed(columns: list[Series], remarks: Remarks) -> None:
         before = series
 
 
-def _tell_units_apart(columns: list[Series]) -> None:
+def _tell_units_apart(columns: list[ValueColumn]) -> None:
     """In "size (left)" and "size (right)", the brackets hold part of the name and not a unit."""
     units = defaultdict(set)
     for series in columns:
@@ -86,9 +86,9 @@ def _tell_units_apart(columns: list[Series]) -> None:
                 series.heading = replace(heading, name=f"{heading.name} ({heading.unit})", unit="")
 
 
-def _find_numbered_replicates(columns: list[Series], hints: Hints) -> None:
+def _find_numbered_replicates(columns: list[ValueColumn], hints: Hints) -> None:
     """M1_1 and M1_2 are replicates, x_1 and x_2 are variables, and size_1, size_2 may be either."""
-    stems: dict[str, list[tuple[int, Series]]] = defaultdict(list)
+    stems: dict[str, list[tuple[int, ValueColumn]]] = defaultdict(list)
     for series in columns:
         if found := _NUMBERED.fullmatch(series.heading.name):
             stems[found["stem"]].append((int(found["number"]), series))
@@ -119,7 +119,7 @@ def _find_numbered_replicates(columns: list[Series], hints: Hints) -> None:
             series.heading = replace(series.heading, name=stem, replicate=str(number))
 
 
-def _find_counts(columns: list[Series]) -> None:
+def _find_counts(columns: list[ValueColumn]) -> None:
     """Beside "M1 mean" and "M1 std", as pandas aggregates, "M1 count" is n and not a variable."""
     given = {(fold(series.heading.name), series.heading.statistic) for series in columns}
     for series in columns:
@@ -130,7 +130,7 @@ def _find_counts(columns: list[Series]) -> None:
                 series.heading = replace(series.heading, name=name, statistic="n")
 
 
-def _kinds(columns: list[Series], roles: Roles, hints: Hints) -> dict[Series, str]:
+def _kinds(columns: list[ValueColumn], roles: Roles, hints: Hints) -> dict[ValueColumn, str]:
     """The statistic that each column holds, or "" if its header only looks like one."""
     names = Counter(fold(series.heading.name) for series in columns)
     has_mean = any(series.heading.statistic == "mean" for series in columns)
@@ -140,7 +140,7 @@ def _kinds(columns: list[Series], roles: Roles, hints: Hints) -> dict[Series, st
         spreads = (s.heading.spread or "±" in as_text(s.column.sample[0]) for s in columns)
         return roles.variable is not None or has_mean or any(spreads)
 
-    def kind_of(series: Series) -> str:
+    def kind_of(series: ValueColumn) -> str:
         heading, kind = series.heading, series.heading.statistic
         if heading.key in words.SAMPLE_SIZE:
             series.heading = replace(heading, name="")
@@ -172,14 +172,14 @@ def _kinds(columns: list[Series], roles: Roles, hints: Hints) -> dict[Series, st
     return {series: kind_of(series) for series in columns}
 
 
-def _pair(kinds: dict[Series, str], values: list[Series], remarks: Remarks) -> None:
+def _pair(kinds: dict[ValueColumn, str], values: list[ValueColumn], remarks: Remarks) -> None:
     """Give each column of values its sd, SEM and n."""
     namesakes = defaultdict(list)
     for series in values:
         namesakes[fold(series.heading.name)].append(series)
     bare = Counter(kind for series, kind in kinds.items() if not series.heading.name)
     # The latest values of each condition and time, and under two empty names the latest of all.
-    latest: dict[tuple[str, ...], list[Series]] = {}
+    latest: dict[tuple[str, ...], list[ValueColumn]] = {}
     for series, kind in kinds.items():
         if kind in ("", "mean"):
             latest[series.cell[1:]] = latest["", ""] = [series]
@@ -204,19 +204,19 @@ def _pair(kinds: dict[Series, str], values: list[Series], remarks: Remarks) -> N
                 partner.companions[kind] = series.column
 
 
-def _alike(values: list[Series], companion: Series) -> list[Series]:
+def _alike(values: list[ValueColumn], companion: ValueColumn) -> list[ValueColumn]:
     """The values that are of a companion's condition and time, if it has either."""
     where = companion.cell[1:]
     return [series for series in values if series.cell[1:] == where or not any(where)]
 
 
-def _free(values: list[Series], companion: Series, kind: str) -> list[Series]:
+def _free(values: list[ValueColumn], companion: ValueColumn, kind: str) -> list[ValueColumn]:
     return [series for series in _alike(values, companion) if kind not in series.companions]
 
 
 def _named_partners(
-    companion: Series, free: list[Series], kinds: dict[Series, str], remarks: Remarks
-) -> list[Series]:
+    companion: ValueColumn, free: list[ValueColumn], kinds: dict[ValueColumn, str], remarks: Remarks
+) -> list[ValueColumn]:
     """The values with a companion's name: exactly, else loosely, else the one that starts alike."""
     name, key = companion.heading.name, fold(companion.heading.name)
     found = [s for s in free if s.heading.name == name]
@@ -233,13 +233,13 @@ def _named_partners(
     return found
 
 
-def _several(values: list[Series]) -> bool:
+def _several(values: list[ValueColumn]) -> bool:
     return len({series.cell for series in values if series.heading.name}) > 1
 
 
 def _without_summaries(
-    values: list[Series], kinds: dict[Series, str], remarks: Remarks
-) -> list[Series]:
+    values: list[ValueColumn], kinds: dict[ValueColumn, str], remarks: Remarks
+) -> list[ValueColumn]:
     """A mean beside its own replicates would count them twice."""
     raw = [series for series in values if kinds[series] != "mean"]
     cells = {series.cell for series in raw}
@@ -258,7 +258,7 @@ def _without_summaries(
     return kept
 
 
-def _chosen(values: list[Series], roles: Roles, hints: Hints) -> list[Series]:
+def _chosen(values: list[ValueColumn], roles: Roles, hints: Hints) -> list[ValueColumn]:
     """The series that the hints ask for. In a long table, other numbers label the rows."""
     chosen = values
     if hints.value is not None:

@@ -14,7 +14,7 @@ from hortega.microglia.papers.data_driven import COEFFICIENTS, POSTERIOR_MEANS, 
 from hortega.microglia.papers.drawing import alike, bands, held_out, lines, panel, picture, points
 from hortega.microglia.papers.measures import CELLS, Curves, at_means, posterior
 from hortega.microglia.papers.mechanistic import DAY_5
-from hortega.report.parts import Code, Equations, File, Picture, Section, Table, Text
+from hortega.report.parts import CodeBlock, EquationBlock, File, Picture, Section, TableBlock, Text
 
 
 def section(found: DataDriven) -> Section:
@@ -53,16 +53,16 @@ def _regression(found: DataDriven) -> Section:
                     panel("Slopes", slopes, ylabel="cells per mm² per day"),
                 ],
             ),
-            Equations(model, values=True),
-            Table(found.equations.table.assign(published=COEFFICIENTS), "sindy_coefficients"),
+            EquationBlock(model, values=True),
+            TableBlock(found.equations.table.assign(published=COEFFICIENTS), "sindy_coefficients"),
             File("sindy.ode", str(model), "The equations as a model."),
             Text(
                 "With the same counts in hundreds of cells, the same threshold gives:",
                 lead="That only linear terms remain is an effect of the unit.",
                 tone="caution",
             ),
-            Code(found.rescaled.headline),
-            Table(
+            CodeBlock(found.rescaled.headline),
+            TableBlock(
                 found.further,
                 "sindy_further_terms",
                 "The coefficient in each equation of one further term, added to the linear ones. "
@@ -102,9 +102,11 @@ def _estimates(found: DataDriven) -> Section:
         "SINDy + DE",
         [
             Picture(bars, "data-driven-sobol", "Sobol indices of the six coefficients.", "Bars"),
-            Table(indices, "sindy_sobol", rows=0),
+            TableBlock(indices, "sindy_sobol", rows=0),
             Picture(fit.plot(), "data-driven-posterior", "Priors and posteriors.", "Densities"),
-            Table(table, "sindy_estimates", "Posterior means. Day 5 is fitted unless it says not."),
+            TableBlock(
+                table, "sindy_estimates", "Posterior means. Day 5 is fitted unless it says not."
+            ),
             picture(
                 "data-driven-fit", "The equations before and after estimation.", alike(solutions)
             ),
@@ -142,8 +144,8 @@ def _ensemble(found: DataDriven) -> Section:
                 "means without day 5, plus noise. Their own draw of the noise was not published.",
                 [panel("", curves, points(found.proxy, "proxy"))],
             ),
-            Table(ensemble.table, "esindy_models", "The distinct models of 1,000 members."),
-            Table(ensemble.inclusion, "esindy_inclusion", rows=0),
+            TableBlock(ensemble.table, "esindy_models", "The distinct models of 1,000 members."),
+            TableBlock(ensemble.inclusion, "esindy_inclusion", rows=0),
             picture(
                 "data-driven-12",
                 "Their Figure 12. Each distinct model, from the start (5, 5).",
@@ -151,7 +153,7 @@ def _ensemble(found: DataDriven) -> Section:
             ),
             f"Repeated over {len(found.distinct):,} proxy sets, the library's subsets give "
             f"{tally}. A nonlinear term survives in {found.nonlinear}.",
-            Table(
+            TableBlock(
                 table.drop(columns="weight").join(published),
                 "esindy_weights",
                 "How much the answer depends on one draw: each weight's 95% range over the proxy "
@@ -174,7 +176,7 @@ def _network(found: DataDriven) -> Section:
                 "Their Figure 4. The network of Model 5, with its weights.",
                 "Arrows from M1 and M2 on one day to both on the next",
             ),
-            Code("\n".join(found.model_5.conditionals.values())),
+            CodeBlock("\n".join(found.model_5.conditionals.values())),
             picture(
                 "data-driven-13",
                 "Their Figure 13. Model 5's mean ± 1.96 sd. Their sd is the error on the latest "

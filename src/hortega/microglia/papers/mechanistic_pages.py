@@ -21,7 +21,7 @@ from hortega.microglia.papers.drawing import (
 )
 from hortega.microglia.papers.measures import CELLS, posterior
 from hortega.microglia.papers.mechanistic import DAY_5, TABLE_4, TOP_FIVE, Mechanistic
-from hortega.report.parts import Equations, File, Part, Picture, Section, Table, Text
+from hortega.report.parts import EquationBlock, File, Part, Picture, Section, TableBlock, Text
 
 
 def section(found: Mechanistic) -> Section:
@@ -40,19 +40,19 @@ def _data() -> Section:
     return Section(
         "The data",
         [
-            Table(
+            TableBlock(
                 study.studies().assign(days=days), "studies", "Their Table 1. The eight studies."
             ),
             picture(
                 "mechanistic-1", "Their Figure 1. The counts of each study.", [*map(studies, CELLS)]
             ),
-            Table(wide, "counts", "Their Figure 1, as a table."),
+            TableBlock(wide, "counts", "Their Figure 1, as a table."),
             picture(
                 "mechanistic-2",
                 "Their Figure 2. The mean over the studies on each day. Day 5 rests on one study.",
                 [panel("", points(data))],
             ),
-            Table(data.mean(), "means", "Their Figure 2, as a table."),
+            TableBlock(data.mean(), "means", "Their Figure 2, as a table."),
         ],
     )
 
@@ -64,8 +64,8 @@ def _model(found: Mechanistic) -> Section:
     return Section(
         "The model",
         [
-            Equations(model),
-            Table(
+            EquationBlock(model),
+            TableBlock(
                 table.rename_axis("parameter"),
                 "parameters",
                 "Their Tables 2 and 3. Values and priors.",
@@ -95,7 +95,7 @@ def _sensitivity(found: Mechanistic) -> Section:
         "Sensitivity",
         [
             Picture(figure, "mechanistic-4", caption, "Bars of the index of each parameter"),
-            Table(pd.DataFrame(totals), "mechanistic_sobol", rows=0),
+            TableBlock(pd.DataFrame(totals), "mechanistic_sobol", rows=0),
         ],
     )
 
@@ -127,7 +127,7 @@ def _estimates(found: Mechanistic) -> Section:
             lead="The likelihood as printed does not give Table 4.",
             tone="caution",
         ),
-        Table(
+        TableBlock(
             table,
             "mechanistic_estimates",
             "Their Table 4. Posterior means, published and computed.",
@@ -204,7 +204,7 @@ def _variant(found: Mechanistic) -> Section:
             "The paper expects that an activation to M1 that falls again would hold both counts of "
             "day 35 and let the cells return to baseline. Here it has fallen by half on day t_off, "
             "whose prior is uniform from 14 to 50.",
-            Equations(recipes.variant()),
+            EquationBlock(recipes.variant()),
             picture(
                 "mechanistic-variant", "The variant's mean ± 2 sd, without day 5.", alike(panels)
             ),
