@@ -63,11 +63,11 @@ class Peer:
             self.links.append((np.array(data.free_parameters), estimated, sources[estimated]))
         self.pointers = sundials.ExpDataPtrVector(self.data)
 
-    def configure(self, method: str, rtol: float, atol: float, newton: bool) -> None:
+    def configure(self, method: str, rtol: float, atol: float, newton: bool, steps: int) -> None:
         """Choose the gradient's `method`, or "none", and whether Newton finds steady states."""
         self.solver = solver = self.model.create_solver()
         solver.set_return_data_reporting_mode(sundials.RDataReporting.likelihood)
-        solver.set_max_steps(10**5)
+        solver.set_max_steps(steps)
         solver.set_relative_tolerance(rtol)
         solver.set_absolute_tolerance(atol)
         solver.set_relative_tolerance_quadratures(rtol)

@@ -35,6 +35,8 @@ ENOUGH = 1e-3
 TOLERANCES = 10.0 ** -np.arange(2, 12)
 # AMICI's default is the last. A looser absolute tolerance can save it many steps.
 ABSOLUTE_TO_RELATIVE = 1, 1e-4, 1e-8
+# Its adjoint method sets memory aside for this many steps at each call, so fewer is faster.
+STEP_LIMITS = 200, 1000, 10_000, 100_000
 ROUNDS, ROUND_SECONDS = 3, 0.1
 FIRST_LIKELIHOOD = "import sys, hortega; hortega.read_petab(sys.argv[1]).log_likelihood()"
 
@@ -108,7 +110,7 @@ def _repeated(path: Path, folder: Path) -> Iterator[Row]:
             ]
             ours, *others = np.min(rounds, axis=0)
             best = rivals[np.argmin(others)]
-            method, rtol, atol, newton = best["settings"]
+            method, rtol, atol, newton, _ = best["settings"]
             peer = "AMICI" if method == "none" else f"AMICI, {method}"
             note = f"errors {error:.0e} and {best['error']:.0e}; its rtol {rtol:g}, atol {atol:g}"
             note += ", Newton" * newton
@@ -124,7 +126,7 @@ def near_nominal(model: ht.Model) -> list[Point]:
             name: float(np.clip(model.parameters[name] * factor, *model.priors[name].support))
             for name, factor in zip(names, np.exp(size * moves), strict=True)
         }
-        for size in (1e-2, 1e-4, 1e-6, 0)
+        for size in (1e-2, -1e-2, 1e-4, -1e-4, 0)
     ]
 
 
@@ -174,7 +176,7 @@ def reference(peer, points: list[Point]) -> dict:
     """The answers at the first point, and the tightest tolerances, at which AMICI succeeds."""
     tight = (1e-12, 1e-16), (1e-12, 1e-12), (1e-11, 1e-11), (1e-10, 1e-10)
     for point, tolerances in product(points, tight):
-        found = _answers(peer, point, "forward", *tolerances, False)
+        found = _answers(peer, point, "forward", *tolerances, False, STEP_LIMITS[-1])
         if np.isfinite([found["likelihood"], *found["gradient"].values()]).all():
             return found | {"point": point}
     raise RuntimeError("AMICI fails at every tight tolerance.")
@@ -190,8 +192,11 @@ def survey_settings(path: Path, folder: Path, points: list[Point]) -> dict:
     for ratio, method, newton in product(*ways):
         what = "likelihood" if method == "none" else "gradient"
         for rtol in TOLERANCES:
-            found = _answers(peer, point, method, rtol, rtol * ratio, newton)
-            error, took = _error(found[what], truth[what], point), found["seconds"]
+            for steps in STEP_LIMITS if method == "adjoint" else STEP_LIMITS[-1:]:
+                found = _answers(peer, point, method, rtol, rtol * ratio, newton, steps)
+                error, took = _error(found[what], truth[what], point), found["seconds"]
+                if np.isfinite(error):
+                    break
             trials.append(
                 {"what": what, "error": error, "seconds": took, "settings": found["settings"]}
             )
