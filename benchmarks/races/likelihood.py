@@ -4,10 +4,9 @@ All times are CPU seconds on one core. AMICI takes about a minute to compile eac
 HORTEGA_AMICI_MODELS names a folder, its models, their compile times and the survey of its
 settings are kept there for the next run. HORTEGA_PROBLEMS=Boehm,Smith races only those.
 
-Both sides are judged against AMICI's forward method at a tight tolerance. Hortega runs as it
-comes. AMICI runs at the fastest of its settings whose error is within ours or within ENOUGH,
-whichever is larger: it may be less accurate than Hortega, and never has to be more so.
-Where none of its settings is that good, it runs at its most accurate.
+Both sides are judged against AMICI's forward method at a tight tolerance. Each runs at the
+loosest tolerance, in decades, at which its error is within ENOUGH, and AMICI at the fastest of
+several such settings. The note also gives the ratio with each side at its default tolerances.
 """
 
 import json
@@ -19,6 +18,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from functools import cache, partial
 from itertools import product
 from multiprocessing import get_context
@@ -33,10 +33,12 @@ from benchmarks.measure import Row, suites
 # gradient. No fit or interval would show it.
 ENOUGH = 1e-3
 TOLERANCES = 10.0 ** -np.arange(2, 12)
+DEFAULTS = 1e-8, 1e-16, False, 10_000
 # AMICI's default is the last. A looser absolute tolerance can save it many steps.
 ABSOLUTE_TO_RELATIVE = 1, 1e-4, 1e-8
 # Its adjoint method sets memory aside for this many steps at each call, so fewer is faster.
 STEP_LIMITS = 200, 1000, 10_000, 100_000
+DISTANCES = 1e-2, -1e-2, 1e-4, -1e-4, 0
 ROUNDS, ROUND_SECONDS = 3, 0.1
 FIRST_LIKELIHOOD = "import sys, hortega; hortega.read_petab(sys.argv[1]).log_likelihood()"
 
@@ -93,13 +95,17 @@ def _repeated(path: Path, folder: Path) -> Iterator[Row]:
         points = near_nominal(problem.model)
         survey = _kept(folder.with_suffix(".json"), partial(theirs, survey_settings, points))
         point = survey["point"]
-        for what, work in (
-            ("likelihood", partial(problem.log_likelihood, point)),
-            ("gradient", lambda: problem.log_likelihood_gradient(point)),
+        for what, method in (
+            ("likelihood", problem.log_likelihood),
+            ("gradient", problem.log_likelihood_gradient),
         ):
-            error = _error(work(), survey[what], point)
+            for tolerance in TOLERANCES.tolist():
+                work = partial(method, point, rtol=tolerance)
+                with suppress(ht.AnalysisError):
+                    if (error := _error(work(), survey[what], point)) <= ENOUGH:
+                        break
             trials = [t for t in survey["trials"] if t["what"] == what]
-            allowed = max(error, ENOUGH, np.nanmin([t["error"] for t in trials]))
+            allowed = max(ENOUGH, np.nanmin([t["error"] for t in trials]))
             passing = [t for t in trials if t["error"] <= allowed]
             # The survey timed each only once, so its fastest few all run.
             rivals = sorted(passing, key=lambda trial: trial["seconds"])[:3]
@@ -110,10 +116,14 @@ def _repeated(path: Path, folder: Path) -> Iterator[Row]:
             ]
             ours, *others = np.min(rounds, axis=0)
             best = rivals[np.argmin(others)]
-            method, rtol, atol, newton, _ = best["settings"]
-            peer = "AMICI" if method == "none" else f"AMICI, {method}"
-            note = f"errors {error:.0e} and {best['error']:.0e}; its rtol {rtol:g}, atol {atol:g}"
-            note += ", Newton" * newton
+            way, rtol, atol, newton, _ = best["settings"]
+            peer = "AMICI" if way == "none" else f"AMICI, {way}"
+            method(point)
+            usual = theirs(_peer_seconds, point, [way, *DEFAULTS]) / _seconds(
+                partial(method, point)
+            )
+            note = f"errors {error:.0e} and {best['error']:.0e} at rtol {tolerance:g} and {rtol:g}"
+            note += f" (atol {atol:g}{', Newton' * newton}); {usual:.1f}x at the defaults"
             yield Row(f"{path.stem.split('_')[0]}, {what}", peer, ours, min(others), 2, note)
 
 
@@ -126,7 +136,7 @@ def near_nominal(model: ht.Model) -> list[Point]:
             name: float(np.clip(model.parameters[name] * factor, *model.priors[name].support))
             for name, factor in zip(names, np.exp(size * moves), strict=True)
         }
-        for size in (1e-2, -1e-2, 1e-4, -1e-4, 0)
+        for size in DISTANCES
     ]
 
 

@@ -16,6 +16,8 @@ import pandas as pd
 import yaml
 
 import hortega as ht
+from benchmarks.races.likelihood import DISTANCES, near_nominal, problems
+from hortega.likelihood.preparation import prepare
 
 
 def sbml_case(folder: Path, rtol: float = 1e-6) -> bool:
@@ -46,7 +48,7 @@ def sbml_case(folder: Path, rtol: float = 1e-6) -> bool:
 
 
 def petab_case(folder: Path) -> bool:
-    """Whether a case of the PEtab test suite gives its likelihood, simulations and prior."""
+    """Whether a PEtab test case gives its likelihood, simulations and prior, and its gradient."""
     problem = ht.read_petab(folder / f"_{folder.name}.yaml")
     solution = yaml.safe_load((folder / f"_{folder.name}_solution.yaml").read_text())
     expected = pd.concat(pd.read_csv(folder / f, sep="\t") for f in solution["simulation_files"])
@@ -57,6 +59,8 @@ def petab_case(folder: Path) -> bool:
     ]
     if "log_prior" in solution:
         errors.append(abs(problem.log_prior() - sum(solution["log_prior"].values())) / 1e-10)
+    if problem.model.priors:
+        errors.append(gradient_error(problem) / 1e-6)
     return all(error <= 1 for error in errors)
 
 
@@ -86,6 +90,27 @@ def simulation_error(problem, folder: Path) -> float:
     return float(gaps.max(skipna=False))
 
 
+def gradient_error(problem, directions: int | None = None) -> float:
+    """The largest gap to central differences of the sixth order, over the largest slope.
+
+    Slopes are by the logarithm of each parameter, or along some random directions in those.
+    """
+    exact, rng = prepare(problem, rtol=1e-13), np.random.default_rng(0)
+    names, rough = exact.space.names, exact.solved(1e-6)
+    points = np.array([[point[name] for name in names] for point in near_nominal(problem.model)])
+    first = int(np.isfinite(rough.log_likelihood(points)).argmax())
+    point, step = points[first], DISTANCES[first] / 30
+    gradient = problem.log_likelihood_gradient(dict(zip(names, point, strict=True))).to_numpy()
+    axes = np.eye(len(names)) if directions is None else rng.normal(size=(directions, len(names)))
+    axes = axes * np.where(point, point, 1) / np.linalg.norm(axes, axis=1, keepdims=True)
+    moved = point + step * np.array([1, -1, 2, -2, 3, -3])[:, None, None] * axes
+    found = exact.log_likelihood(moved.reshape(-1, len(names))).reshape(6, -1)
+    expected = np.array([45, -45, -9, 9, 1, -1]) / 60 @ found / step
+    # The differences have an error too, which is all there is where nothing has any effect.
+    gap = np.abs(axes @ gradient - expected).max() - exact.rtol * np.abs(found).max() / abs(step)
+    return float(gap / np.abs(expected).max()) if gap > 0 else 0.0
+
+
 def tally(title: str, folders: list[Path], check) -> None:
     counts: Counter[str] = Counter()
     for folder in folders:
@@ -101,7 +126,7 @@ def tally(title: str, folders: list[Path], check) -> None:
 
 def main() -> None:
     suites = Path(os.environ["HORTEGA_SUITES"])
-    chosen = sys.argv[1:] or ["sbml", "petab", "benchmarks"]
+    chosen = sys.argv[1:] or ["sbml", "petab", "benchmarks", "gradients"]
     if "sbml" in chosen:
         tally("SBML", sorted((suites / "sbml-suite").glob("[0-9]*")), sbml_case)
     for version in ("v1", "v2") if "petab" in chosen else ():
@@ -110,6 +135,8 @@ def main() -> None:
     if "benchmarks" in chosen:
         for name, error in benchmark_errors(suites / "petab-benchmarks"):
             print(f"{name}: log-likelihood off by {error:.1e}", flush=True)
+    for path in problems() if "gradients" in chosen else ():
+        print(f"{path.stem}: gradient off by {gradient_error(ht.read_petab(path)):.1e}", flush=True)
 
 
 if __name__ == "__main__":

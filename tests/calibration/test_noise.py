@@ -57,10 +57,10 @@ def test_draws_follow_the_distribution_function(name):
 @pytest.mark.parametrize("power", [0.3, 0.5, 1.0])
 @pytest.mark.parametrize("prediction", [-1.0, 0.0, 2.0])
 def test_boxcox_mass_at_zero_and_density_above_it_sum_to_one(power, prediction):
-    given = arguments("boxcox", prediction, 1.5, power=power, level=3.0)
+    family, given = FAMILIES["boxcox"], arguments("boxcox", prediction, 1.5, power=power, level=3.0)
 
     def density(y):
-        return float(np.exp(FAMILIES["boxcox"].log_density(y, given)))
+        return float(np.exp(family.log_likelihood(y, given, family.sides(y, 0))))
 
     above = integrate.quad(density, 0, 3)[0] + integrate.quad(density, 3, np.inf)[0]
     assert density(0.0) + above == pytest.approx(1, abs=1e-5)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import hortega as ht
-from hortega.likelihood.problem import Problem
+from hortega.likelihood.preparation import prepare
 
 DECAY = "x' = -k*x\nx(0) = 10\nk = 0.5\n"
 KNOWN = DECAY + "k ~ lognormal(0.5, 1)\nobserve x ~ normal(x, 2)\n"
@@ -17,7 +17,7 @@ VALUES = np.array([6.0, 4.0, 3.0, 1.0])
 
 
 def problem(text, data):
-    return Problem(ht.parse_model(text), data)
+    return prepare(ht.parse_model(text), data)
 
 
 def at_nominal(found):

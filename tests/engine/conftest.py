@@ -31,5 +31,5 @@ def processor(request, monkeypatch):
         if request.param == "haswell" and "+avx2" not in target.features:
             pytest.skip("needs AVX2")
         register = 4 if request.param == "haswell" else 2
-        target = compiler.Target(target.triple, request.param, "", register)
+        target = compiler.Processor(target.triple, request.param, "", register)
     monkeypatch.setattr(compiler, "host", lambda: target)

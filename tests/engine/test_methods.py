@@ -172,7 +172,7 @@ def test_kernels_compile_for_other_processors(model_of, kind, cpu, register):
     code = Code(register, 1)
     Driver(code, System(Structure.of(model, [symbol("x")])), partial(stepper_for, kind))
     triple, machine = ("aarch64-linux-gnu", 183) if register == 2 else ("x86_64-linux-gnu", 62)
-    compiled = compiler.machine_code(code.finish(), compiler.Target(triple, cpu, "", register))
+    compiled = compiler.machine_code(code.finish(), compiler.Processor(triple, cpu, "", register))
     assert compiled[:4] == b"\x7fELF"
     assert int.from_bytes(compiled[18:20], "little") == machine
 

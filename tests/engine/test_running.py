@@ -52,7 +52,7 @@ def test_a_kernel_for_another_processor_is_never_run(afresh, tmp_path, monkeypat
     first, host = afresh(), compiler.host()
     (ours,) = (tmp_path / "cache").iterdir()
     with monkeypatch.context() as patch:
-        patch.setattr(compiler, "host", lambda: compiler.Target(host.triple, "generic", "", 2))
+        patch.setattr(compiler, "host", lambda: compiler.Processor(host.triple, "generic", "", 2))
         afresh()
     (theirs,) = set((tmp_path / "cache").iterdir()) - {ours}
     whole = ours.read_bytes()

@@ -147,3 +147,19 @@ def test_an_expression_is_never_worked_out_from_changed_arrays(model_of):
     k[0] = 5
     with pytest.raises(ht.InputError, match="have changed"):
         run["twice"]
+
+
+def test_a_table_in_time_may_start_at_its_steady_state():
+    model = ht.parse_model(
+        "x' = interpolate(t, [0, 5], [1, 8]) - x\nx(0) = 0\nstart at steady state"
+    )
+    expected = 1 + 1.4 * (3 - 1 + np.exp(-3))
+    assert ht.simulate(model, [0, 3], rtol=1e-9)["x"].values == pytest.approx([1, expected])
+
+
+def test_the_gamma_function_may_drive_an_equation():
+    from scipy import integrate, special
+
+    expected = integrate.quad(lambda s: special.gamma(s + 1) * np.exp(s - 3), 0, 3)[0]
+    model = ht.parse_model("x' = factorial(t) - x\nx(0) = 0")
+    assert ht.simulate(model, [3], rtol=1e-9)["x"].values == pytest.approx([expected], rel=1e-7)

@@ -4,7 +4,8 @@ import pytest
 from scipy import stats
 
 import hortega as ht
-from hortega.likelihood.problem import Problem
+from hortega.inference.density import density_of
+from hortega.likelihood.preparation import prepare
 from hortega.sampling.metropolis.chain import SECOND_SCALE, Chain
 
 TIMES = np.arange(1.0, 13)
@@ -25,13 +26,15 @@ def test_looking_ahead_changes_nothing_in_the_chain(stages, width):
     model = ht.parse_model(
         "y = a*t^b\na ~ lognormal(2, 1)\nb ~ normal(0.5, 1)\nobserve y ~ normal(y, 1)"
     )
-    problem, start, factor = Problem(model, DATA), np.array([0.7, 0.5]), width * np.diag([1, 0.4])
+    problem, start, factor = prepare(model, DATA), np.array([0.7, 0.5]), width * np.diag([1, 0.4])
 
     def density(point):
         return problem.log_posterior(point[None])[0]
 
     def chain():
-        return Chain(problem, np.random.default_rng(1), stages, start, density(start), factor)
+        return Chain(
+            density_of(problem), np.random.default_rng(1), stages, start, density(start), factor
+        )
 
     ahead, point, here, expected = chain(), start, density(start), []
     for jumps, bars in zip(*chain().randomness(2500), strict=True):

@@ -5,7 +5,7 @@ import pytest
 import hortega as ht
 from hortega.interop.petab_export import write_petab
 from hortega.interop.sbml_export import write_sbml
-from hortega.likelihood.problem import Problem
+from hortega.likelihood.preparation import prepare
 
 libsbml = pytest.importorskip("libsbml")
 
@@ -100,7 +100,7 @@ def test_petab_passes_its_linter_and_keeps_likelihood_and_priors(lines, columns,
     model, data = ht.parse_model(OBSERVED).with_lines(lines), observations(**columns)
     read = ht.read_petab(write_petab(model, data, tmp_path))
     assert validation_errors(tmp_path / "model.xml") == []
-    problem = Problem(model, data, rtol=1e-9)
+    problem = prepare(model, data, rtol=1e-9)
     nominal = problem.space.nominal[None]
     assert read.log_likelihood() == pytest.approx(problem.log_likelihood(nominal)[0], rel=1e-7)
     assert read.log_prior() == pytest.approx(problem.space.log_prior(nominal)[0])

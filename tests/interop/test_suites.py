@@ -3,7 +3,14 @@
 import pytest
 
 import hortega as ht
-from benchmarks.studies.standards import benchmark_errors, petab_case, sbml_case, simulation_error
+from benchmarks.races.likelihood import problems
+from benchmarks.studies.standards import (
+    benchmark_errors,
+    gradient_error,
+    petab_case,
+    sbml_case,
+    simulation_error,
+)
 from hortega.interop.petab_formulas import formula
 from hortega.model.algebra import constant
 
@@ -64,3 +71,9 @@ def test_larger_problems_give_their_likelihoods_and_published_simulations(suites
     problem = ht.read_petab(folder / f"{name}.yaml")
     assert problem.log_likelihood() == pytest.approx(LARGER[name], abs=1e-3)
     assert simulation_error(problem, folder) < 1e-4
+
+
+def test_gradients_of_the_published_problems_agree_with_differences(suites):
+    errors = {path.stem: gradient_error(ht.read_petab(path), directions=2) for path in problems()}
+    assert len(errors) == 16
+    assert errors == pytest.approx(dict.fromkeys(errors, 0), abs=1e-5)

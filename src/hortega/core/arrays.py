@@ -30,6 +30,11 @@ def as_count(value: Any, name: str, least: int = 1, most: int | None = None) -> 
     return int(value)
 
 
+def ranges(starts: Integers, lengths: Integers) -> Integers:
+    """The ranges of whole numbers with these starts and lengths, one after another."""
+    return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
+
+
 def choose_seed(seed: int | None) -> int:
     """The caller's seed, or a fresh one for the result to record so that it can be repeated."""
     return secrets.randbits(31) if seed is None else as_count(seed, "seed", least=0)

@@ -18,6 +18,7 @@ BELOW, EXACT, ABOVE = -1, 0, 1
 """Where the true value lies from the one in a row: censoring on the left, none, on the right."""
 
 Level = TypeVar("Level")
+Array = TypeVar("Array", bound=np.ndarray)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,11 @@ class Factor(Generic[Level]):
         """The rows of each level, ascending."""
         order = _frozen(np.argsort(self.codes, kind="stable"))
         return np.split(order, np.cumsum(np.bincount(self.codes))[:-1])
+
+    def sums(self, values: Floats) -> Floats:
+        """For each level, the sum of its rows of an array."""
+        sizes = np.bincount(self.codes)
+        return np.add.reduceat(values[np.concatenate(self.rows)], np.cumsum(sizes) - sizes)
 
     def items(self) -> Iterator[tuple[Level, Integers]]:
         """Each level with its rows."""
@@ -117,13 +123,18 @@ class Runs:
 
     @cached_property
     def moment(self) -> Factor[int]:
-        """The distinct pairs of run and time, numbered by run and then by time."""
-        order = np.lexsort((self.times, self.run.codes))
-        runs, times = self.run.codes[order], self.times[order]
-        is_new = np.append(True, (runs[1:] != runs[:-1]) | (times[1:] != times[:-1]))
-        codes = np.empty(len(order), dtype=np.int64)
-        codes[order] = np.cumsum(is_new) - 1
-        return Factor(tuple(range(is_new.sum())), _frozen(codes))
+        """The distinct pairs of run and time."""
+        return moments(self.run.codes, self.times)
+
+
+def moments(runs: Integers, times: Floats) -> Factor[int]:
+    """The distinct pairs of a run and a time, numbered by run and then by time."""
+    order = np.lexsort((times, runs))
+    runs, times = runs[order], times[order]
+    is_new = np.append(True, (runs[1:] != runs[:-1]) | (times[1:] != times[:-1]))
+    codes = np.empty(len(order), dtype=np.int64)
+    codes[order] = np.cumsum(is_new) - 1
+    return Factor(tuple(range(is_new.sum())), _frozen(codes))
 
 
 def crossed(first: Integers, *others: Integers) -> Factor[int]:
@@ -136,6 +147,6 @@ def crossed(first: Integers, *others: Integers) -> Factor[int]:
     return Factor(tuple(range(codes.max(initial=-1) + 1)), _frozen(codes.astype(np.int64)))
 
 
-def _frozen(array: Any) -> Any:
+def _frozen(array: Array) -> Array:
     array.flags.writeable = False
     return array

@@ -22,7 +22,7 @@ def group_log_likelihoods(fit: Fit, values: Floats, rng: np.random.Generator) ->
     from the population, which suits one with few. All samples share them, so errors cancel.
     """
     problem, space = fit.problem, fit.problem.space
-    effects, groups = space.effects, problem.rows.members[space.effects[0].label]
+    effects, groups = space.effects, fit.data.runs.factor(space.effects[0].label).codes
     count, extended = len(effects[0].groups), space.extended(values.T)
     # Each array below is (group, sample, effect).
     typical = np.stack([e.axis(extended[e.typical]) for e in effects], axis=-1)

@@ -19,7 +19,6 @@ from hortega.decision.importance import reliable_below, smoothed_weights
 from hortega.decision.scoring import efficiency, pointwise_blocks, posterior_draws
 from hortega.inference.fit import Fit
 from hortega.inference.refitting import refit
-from hortega.inference.surface import of_noise
 from hortega.prediction.posterior import Posterior
 from hortega.prediction.sources import Request
 
@@ -180,7 +179,7 @@ class _Probe:
 
     def __init__(self, fit: Fit, values: Floats) -> None:
         space, runs = fit.problem.space, fit.data.runs
-        watched = ~of_noise(fit.problem)[: space.shared]
+        watched = ~space.of_noise[: space.shared]
         self.names = [n for n, w in zip(space.names, watched, strict=False) if w] or list(
             space.names[: space.shared]
         )

@@ -12,6 +12,7 @@ from hortega.core.errors import HortegaError, quietly
 from hortega.data.observations import Observations
 from hortega.decision.importance import smoothed_weights
 from hortega.inference.fit import Fit
+from hortega.likelihood.preparation import on_other_rows
 from hortega.prediction.adapters import as_candidate
 from hortega.prediction.sources import DRAWS, Candidate
 from hortega.prediction.summaries import quantiles
@@ -91,7 +92,7 @@ def pointwise_blocks(
     for rows in blocks:
         problem, own = fit.problem, values
         if len(blocks) > 1:
-            problem = fit.problem.on(fit.data.subset(np.isin(np.arange(count), rows)))
+            problem = on_other_rows(fit.problem, fit.data.subset(np.isin(np.arange(count), rows)))
             own = problem.space.carry(fit.problem.space, values, rng)
         yield rows, problem.pointwise(own).T, problem.replicate(own, rng).T
 

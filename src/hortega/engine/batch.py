@@ -13,15 +13,15 @@ class Job:
     Attributes:
         budget: How many steps to take before returning, so that the caller can be interrupted.
         sample: The next sample to begin, up to `count`.
-        times: `rows` of `row_length` ascending times, each row followed by a NaN.
-        values: The outputs, as (output, sample, time), with `plane` bytes for each output.
+        times, firsts, rows: The `Schedule`.
+        values: The outputs, each sample's times in turn, with `plane` bytes for each output.
         statuses: One byte for each sample.
         columns: For each input that varies: its offset in the workspace, address and stride.
     """
 
     def __init__(self, code: Code, inputs: int) -> None:
         self.budget, self.sample, self.count = code.cell(), code.cell(), code.cell()
-        self.times, self.rows, self.row_length = code.cell(), code.cell(), code.cell()
+        self.times, self.firsts, self.rows = code.cell(), code.cell(), code.cell()
         self.values, self.plane, self.statuses = code.cell(), code.cell(), code.cell()
         self.column_count, *self.columns = (code.cell() for _ in range(1 + 3 * inputs))
 
@@ -37,7 +37,9 @@ class Batch:
     def load(self) -> None:
         """Give each idle lane the next sample, and mark it as fresh."""
         frame, code, job = self.frame, self.frame.code, self.job
-        first, count, length = job.sample.get(), job.count.get(), job.row_length.get()
+        first, count, rows = job.sample.get(), job.count.get(), job.rows.get()
+        firsts = job.firsts.get()
+        each_round = code.read(firsts + rows * WORD, WHOLE)
         self.fresh.set(False)
         for lane in code.each(~frame.running.get()):
             sample = job.sample.get()
@@ -45,11 +47,13 @@ class Batch:
                 job.sample.set(sample + 1)
                 self.fresh.lane(lane).set(True)
                 self._sample.lane(lane).set(sample)
-                clock = job.times.get() + (sample % job.rows.get()) * (length + 1) * WORD
+                row = sample - (rounds := sample / rows) * rows
+                begin, end = (code.read(firsts + (row + i) * WORD, WHOLE) for i in (0, 1))
+                clock = job.times.get() + (begin + row) * WORD
                 self._clock.lane(lane).set(clock)
-                self._target.lane(lane).set(job.values.get() + sample * length * WORD)
+                self._target.lane(lane).set(job.values.get() + (rounds * each_round + begin) * WORD)
                 frame.next_time.lane(lane).set(code.read(clock))
-                frame.end.lane(lane).set(code.read(clock + (length - 1) * WORD))
+                frame.end.lane(lane).set(code.read(clock + (end - begin - 1) * WORD))
         for column in code.range(0, job.column_count.get()):
             entry = column * 3 + job.columns[0].offset
             offset, address, stride = (Slot(code, entry + i, WHOLE, False).get() for i in range(3))

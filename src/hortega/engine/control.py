@@ -4,6 +4,7 @@ from hortega.engine.codegen.elementary import rough_power
 from hortega.engine.codegen.lanes import TRUTH, Lanes, at_least, at_most, where
 from hortega.engine.frame import Frame, Status
 from hortega.engine.rounding import gross_rates
+from hortega.engine.symbolic.tangents import leeway
 
 SAFETY = 0.9
 LEAST_FACTOR, GREATEST_FACTOR = 0.1, 8.0
@@ -38,6 +39,13 @@ class Controller:
         frame = self.frame
         for i in frame.states():
             frame.atol[i] = at_least(frame.atol[i], frame.depth.get() * abs(frame.y[i]))
+        size = frame.system.base_size
+        for order in range(frame.system.order):
+            share, below = frame.variables[leeway(order + 1)], size << order
+            for i in frame.code.range(0, below, unroll=frame.compact):
+                frame.lent[i + below] = share.get() * (
+                    frame.least(i) + frame.rtol.get() * abs(frame.y[i])
+                )
 
     def adapt(self, error: Lanes, accepted: Lanes) -> None:
         """Set the next step size from the squared error. A NaN counts as a huge one."""

@@ -86,9 +86,7 @@ class Driver:
         """Make ready to step from a point that no step led smoothly to."""
         frame = self.frame
         jumps = (
-            Jumps(frame)
-            if self.system.has_tangents and self.system.switches and not starting
-            else None
+            Jumps(frame) if self.system.order and self.system.switches and not starting else None
         )
         self.accepted.set(lanes)
         if jumps:
@@ -98,8 +96,7 @@ class Driver:
             self.events.settle(lanes, jumps, starting=starting)
         self._restart()
         if jumps:
-            jumps.leave()
-            self._restart()
+            jumps.leave(self._restart)
 
     def _restart(self) -> None:
         frame = self.frame

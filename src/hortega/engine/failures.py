@@ -1,5 +1,7 @@
 """Why a solve failed, where, and what to try."""
 
+import re
+
 import numpy as np
 
 from hortega.core.arrays import Floats
@@ -13,7 +15,7 @@ MOST_STATES_SHOWN = 6
 def describe(status: Status, kernel: Kernel, space: Floats, accuracy: Accuracy) -> str:
     """Explain the failure of the sample in the workspace's first lane."""
     frame = kernel.frame
-    names = [s.name.replace("`tangent`", "the derivative of ") for s in frame.system.states]
+    names = [re.sub(r"`tangent\d`", "the derivative of ", s.name) for s in frame.system.states]
     time = kernel.view(space, frame.t)[0, 0]
     y, f, y_new, atol = (
         kernel.view(space, row)[0, : frame.size]

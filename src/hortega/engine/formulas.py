@@ -57,7 +57,7 @@ def _program(
     inputs: tuple[str, ...],
     outputs: tuple[Expr, ...],
     definitions: tuple[tuple[str, Expr], ...],
-    target: compiler.Target,
+    target: compiler.Processor,
 ) -> compiler.Program:
     code, plain = Code(target.register, 1), rewriter(with_lookups)
     first, blocks = code.cell().get(), code.cell().get()

@@ -55,6 +55,7 @@ class Frame:
         self.y, self.y_new, self.f, self.f_new, self.atol = (
             code.slots(self.size) for _ in range(5)
         )
+        self.lent = code.slots(self.size if system.order else 0)
         self.carried: list[Expr] = []
         self.running, self.status = code.slot(TRUTH), code.slot()
 
@@ -145,7 +146,11 @@ class Frame:
 
     def allowance(self, i: Index) -> Lanes:
         """The error that this step may make in one state."""
-        return self.atol[i] + self.rtol.get() * at_least(abs(self.y_new[i]), abs(self.y[i]))
+        return self.least(i) + self.rtol.get() * at_least(abs(self.y_new[i]), abs(self.y[i]))
+
+    def least(self, i: Index) -> Lanes:
+        """What it may make however small it is. A tangent is `lent` some of its state's."""
+        return self.atol[i] + self.lent[i] if self.system.order else self.atol[i]
 
     def stop(self, lanes: Lanes, status: Status) -> None:
         """End the solve in those of these lanes that are still running."""

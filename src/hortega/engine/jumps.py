@@ -1,58 +1,105 @@
 """How derivatives jump at a switch or event whose moment itself depends on the parameters.
 
 A tangent is first carried along the solution to the moved moment, then through the event's
-assignments, and then back along the new solution.
+assignments, and then back along the new solution. With two directions whose lags are a and b, the
+mixed tangent is carried by the second derivative of x(t + lag): s₁'b + s₂'a + x''ab + x'c, where
+c is the change of a along the second direction.
 """
 
 import math
+from collections.abc import Callable
 from functools import reduce
 
 from hortega.engine.codegen.lanes import Lanes, at_most, where
 from hortega.engine.frame import Frame, Status
-from hortega.engine.symbolic.tangents import LAG, tangent
+from hortega.engine.symbolic.tangents import lag, tangent
 
 
 class Jumps:
     def __init__(self, frame: Frame) -> None:
         code, self.frame = frame.code, frame
-        self._lags = frame.system.lags()
-        self._earlier, self._moves = code.slots(len(self._lags)), code.slots(len(self._lags))
-        self._lag = frame.variables[LAG]
+        self._variations = frame.system.margin_variations()
+        count, self._orders = len(self._variations), range(frame.system.order)
+        self._earlier, self._paces = code.slots(count), code.slots(count)
+        self._moves = [code.slots(count) for _ in self._orders]
+        self._lags = [frame.variables[lag(order + 1)] for order in self._orders]
+        self._mixed_lag = frame.variables.get(tangent(lag(1).name, 2))
+        self._bends = code.slots(0 if self._mixed_lag is None else frame.system.base_size)
 
     def note(self) -> None:
         """Before any switch flips: its value, and how far the moment of its flip would move."""
         frame = self.frame
-        for i, (switch, variation) in enumerate(self._lags.items()):
-            t, found = (
-                frame.t.get(),
-                frame.paces([*switch.margins], frame.t.get(), frame.y, frame.f),
-            )
+        self._note_bends()
+        for i, (switch, variations) in enumerate(self._variations.items()):
+            t = frame.t.get()
+            found = frame.paces([*switch.margins, *switch.knots], t, frame.y, frame.f)
             pace, nearest = found[0][1], reduce(at_most, (abs(margin) for margin, _ in found))
             # A switch that is far from its edge can flip only as a result of another.
             at_edge = nearest <= 1e-9 * abs(pace) * (abs(t) + frame.dt.get())
-            self._moves[i] = where(at_edge, -frame.held(t, frame.y)(variation) / pace, math.nan)
+            self._paces[i] = where(at_edge, pace, math.nan)
+            for moves, variation in zip(self._moves, variations, strict=False):
+                moves[i] = -frame.held(t, frame.y, prepared=False)(variation) / self._paces[i]
             self._earlier[i] = frame.variables[switch.symbol].get()
 
     def enter(self, lanes: Lanes) -> None:
         """After the switches have flipped, and before any event fires."""
-        frame, lag = self.frame, self.frame.code.constant(math.nan)
-        for i, switch in enumerate(self._lags):
-            flipped = lanes & frame.variables[switch.symbol].get().differs(self._earlier[i])
-            move = self._moves[i]
-            frame.stop(
-                flipped & (abs(move - lag) > 1e-6 * (abs(move) + abs(lag))), Status.NO_DERIVATIVE
-            )
-            lag = where(flipped & (abs(move) < math.inf), move, lag)
-        self._lag.set(where(lag.equals(lag), lag, 0.0))
+        frame = self.frame
+        for slot, moves in zip(self._lags, self._moves, strict=True):
+            slot.set(self._common(lanes, [moves[i] for i in range(moves.count)]))
+        if self._mixed_lag is None:
+            return self._carry(1.0)
+        self._carry_mixed(1.0)
         self._carry(1.0)
+        evaluate = frame.held(frame.t.get(), frame.y, prepared=False)
+        mixed = [-evaluate(v[2]) / self._paces[i] for i, v in enumerate(self._variations.values())]
+        self._mixed_lag.set(self._common(lanes, mixed))
+        return self._shift(3, self._mixed_lag.get())
 
-    def leave(self) -> None:
+    def leave(self, refresh_slopes: Callable[[], None]) -> None:
         """Once the slopes after the event are known."""
         self._carry(-1.0)
-        self._lag.set(0.0)
+        if self._mixed_lag is not None:
+            refresh_slopes()
+            self._note_bends()
+            self._carry_mixed(-1.0)
+            self._shift(3, -self._mixed_lag.get())
+            self._mixed_lag.set(0.0)
+        for slot in self._lags:
+            slot.set(0.0)
+        refresh_slopes()
+
+    def _common(self, lanes: Lanes, moves: list[Lanes]) -> Lanes:
+        """The move of the switches that flipped. They must agree on it."""
+        frame, common = self.frame, self.frame.code.constant(math.nan)
+        for i, (switch, move) in enumerate(zip(self._variations, moves, strict=True)):
+            flipped = lanes & frame.variables[switch.symbol].get().differs(self._earlier[i])
+            parted = abs(move - common) > 1e-6 * (abs(move) + abs(common))
+            frame.stop(flipped & parted, Status.NO_DERIVATIVE)
+            common = where(flipped & (abs(move) < math.inf), move, common)
+        return where(common.equals(common), common, 0.0)
 
     def _carry(self, sign: float) -> None:
-        frame, lag = self.frame, self._lag.get()
-        for i, state in enumerate(frame.system.states):
-            if slot := frame.variables.get(tangent(state.name)):
-                slot.set(slot.get() + sign * lag * frame.f[i], only=lag.differs(0.0))
+        for block, slot in enumerate(self._lags, start=1):
+            self._shift(block, sign * slot.get())
+
+    def _note_bends(self) -> None:
+        """The states' second derivatives in time, on this side of the switch."""
+        frame, rates = self.frame, self.frame.system.rates[: self._bends.count]
+        for i, (_, bend) in enumerate(frame.paces(rates, frame.t.get(), frame.y, frame.f)):
+            self._bends[i] = bend
+
+    def _carry_mixed(self, sign: float) -> None:
+        frame, size = self.frame, self.frame.system.base_size
+        a, b = (slot.get() for slot in self._lags)
+        for i in frame.code.range(0, size, unroll=frame.compact):
+            change = frame.f[size + i] * b + frame.f[2 * size + i] * a
+            change += where((a * b).differs(0.0), self._bends[i] * a * b, 0.0)
+            slot = frame.y.slot(3 * size + i)
+            slot.set(slot.get() + sign * change, only=a.differs(0.0) | b.differs(0.0))
+
+    def _shift(self, block: int, time: Lanes) -> None:
+        """Move one block of tangents along the states' slopes."""
+        frame, size = self.frame, self.frame.system.base_size
+        for i in frame.code.range(0, size, unroll=frame.compact):
+            slot = frame.y.slot(i + block * size)
+            slot.set(slot.get() + time * frame.f[i], only=time.differs(0.0))

@@ -1,13 +1,12 @@
 """A compiled solver for one model and one method, and the calling of it."""
 
-import math
 import struct
 from functools import lru_cache, partial
 
 from hortega.core.arrays import Floats
 from hortega.core.workers import checkpoint
-from hortega.engine.codegen.code import Code, Slot, Slots
-from hortega.engine.codegen.compiler import Program, Target, address_of
+from hortega.engine.codegen.code import Code, Index, Slot, Slots
+from hortega.engine.codegen.compiler import Processor, Program, address_of
 from hortega.engine.control import DEPTH
 from hortega.engine.driver import PAUSED, Driver
 from hortega.engine.methods import Method, affordable, stepper_for
@@ -21,14 +20,14 @@ WORK_PER_THREAD = 4_000_000
 
 
 class Kernel:
-    def __init__(self, system: System, method: Method, target: Target) -> None:
+    def __init__(self, system: System, method: Method, target: Processor) -> None:
         method = affordable(method, system)
         code = Code(target.register, _registers(system))
         self.frame = Driver(code, system, partial(stepper_for, method)).frame
         self.program = Program(code, target)
         usual_steps = 200 if method is Method.ROSENBROCK else 10
         self.least_for_a_thread = code.width * (1 + WORK_PER_THREAD // (usual_steps * code.words))
-        self._offsets = {name: self.frame.variables[s].offset for name, s in system.inputs.items()}
+        self._offsets = [self.frame.variables[s].offset for s in system.inputs.values()]
 
     def view(self, space: Floats, variable: Slot | Slots) -> Floats:
         """A variable of the workspace, as (lane, row)."""
@@ -41,22 +40,23 @@ class Kernel:
         """Solve these samples into their places in the arrays. Returns the workspace."""
         space, address = self.program.workspace()
         rtol, atol, max_steps = task.accuracy
-        self.view(space, self.frame.given)[:] = [
+        given, inputs = self.view(space, self.frame.given), len(task.fixed)
+        given[:, :-inputs] = [
             *(task.start, rtol, max_steps, DEPTH * rtol if atol is None else 0),
             *(atol or [0] * self.frame.size),
-            *[task.fixed.get(name, math.nan) for name in self._offsets],
         ]
-        columns = [
-            number
-            for name, array in task.varied.items()
-            for number in (self._offsets[name], address_of(array), array.strides[0])
-        ]
-        rows, length = task.times.shape
+        given[:, -inputs:] = task.fixed
+        columns: list[Index] = []
+        for places, array in task.varied:
+            first, (row, stride) = address_of(array), array.strides
+            for index, place in enumerate(places):
+                columns += self._offsets[place], first + index * row, stride
+        schedule = task.schedule
         job = (
             *(1 + WORK_PER_CALL // len(space), samples.start, samples.stop),
-            *(address_of(task.times), rows, length - 1),
+            *(address_of(schedule.times), address_of(schedule.firsts), schedule.rows),
             *(address_of(values), values.strides[0], address_of(statuses)),
-            *(len(task.varied), *columns),
+            *(len(columns) // 3, *columns),
         )
         struct.pack_into(f"{len(job)}q", space.data, 0, *job)
         while self.program.call(address) == PAUSED:
@@ -65,7 +65,7 @@ class Kernel:
 
 
 @lru_cache(maxsize=256)
-def kernel_for(structure: Structure, method: Method, target: Target) -> Kernel:
+def kernel_for(structure: Structure, method: Method, target: Processor) -> Kernel:
     return Kernel(System(structure), method, target)
 
 

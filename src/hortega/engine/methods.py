@@ -2,6 +2,8 @@
 
 from enum import Enum, auto
 
+import sympy
+
 from hortega.engine.frame import Frame, Status
 from hortega.engine.steppers.recurrence import Recurrence
 from hortega.engine.steppers.rosenbrock import Rosenbrock
@@ -10,6 +12,7 @@ from hortega.engine.steppers.stepper import Stepper
 from hortega.engine.steppers.tableaus import RODAS5P, TSIT5
 from hortega.engine.steppers.taylor import Taylor
 from hortega.engine.symbolic.system import System
+from hortega.model.tracing import Special
 
 
 class Method(Enum):
@@ -46,11 +49,15 @@ def first_method(rtol: float, *, discrete: bool, settles: bool) -> Method:
 
 
 def affordable(method: Method, system: System) -> Method:
-    """The method itself, unless the model's series would take too long to compile."""
+    """The method itself, unless the model's series would take too long to compile.
+
+    The gamma function has no recurrence for its series.
+    """
     if method in SERIES:
         degree, budget = SERIES[method]
         linear = len(system.operations) + 6 * len(system.states)
-        if linear * degree + system.nonlinearity * degree**2 / 2 > budget:
+        endless = any(isinstance(node, sympy.gamma | Special) for node in system.operations)
+        if endless or linear * degree + system.nonlinearity * degree**2 / 2 > budget:
             return Method.RUNGE_KUTTA
     return method
 

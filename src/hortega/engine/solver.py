@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sympy import Expr
+from sympy import Expr, S
 
 from hortega.core.arrays import Booleans, Floats
 from hortega.core.errors import InputError, ModelError
@@ -21,7 +22,9 @@ from hortega.engine.kernel import Kernel, kernel_for
 from hortega.engine.methods import SUCCESSORS, Method, first_method
 from hortega.engine.symbolic.settling import before_and_after
 from hortega.engine.symbolic.system import SEED, Structure
+from hortega.engine.symbolic.tangents import order_of
 from hortega.engine.task import (
+    Schedule,
     Statuses,
     Task,
     Values,
@@ -35,9 +38,11 @@ from hortega.model.model import MAX_STATES, Model
 MOST_VALUES = 1_000_000_000
 PIECES_PER_WORKER = 16
 
+_FOREVER = Schedule.even(np.array([[math.inf]]))
+
 
 class Solution(NamedTuple):
-    """Outputs as (output, sample, time), NaN for the samples that failed, and why each did."""
+    """Outputs, NaN for the samples that failed, and why each did."""
 
     values: Floats
     failed: Booleans
@@ -56,7 +61,7 @@ class Solver:
         atol: ArrayLike | None = None,
         max_steps: int = 1_000_000,
     ) -> None:
-        if (states := len(model.equations)) > MAX_STATES:
+        if (states := len(model.equations) >> order_of(model.parameters)) > MAX_STATES:
             raise ModelError(f"Solving this takes {states:,} states; the limit is {MAX_STATES:,}.")
         self.model = model
         self.outputs = tuple(map(symbol, model.equations) if outputs is None else outputs)
@@ -66,7 +71,15 @@ class Solver:
             before, self._settled, model = before_and_after(model)
             settled = [symbol(name) for name in self._settled]
             self._settler = Solver(before, settled, rtol=rtol, atol=atol, max_steps=max_steps)
-        self._structure = Structure.of(model, self.outputs)
+        # A start that is a number is an input, so that models which differ in it share a kernel.
+        numbers = {name: float(x) for name, x in model.starts.items() if x.is_Number}
+        starts = {**model.starts, **dict.fromkeys(numbers, S.NaN)}
+        self._structure = Structure.of(replace(model, starts=starts), self.outputs)
+        # To the kernel, a start of NaN means that none was given.
+        usual = {**model.parameters, SEED.name: math.nan}
+        usual |= {name: numbers.get(name, math.nan) for name in model.equations}
+        self._places = {name: place for place, name in enumerate(usual)}
+        self._usual = np.array([*usual.values()])
         self._kernels: dict[Method, Kernel] = {}
 
     def __getstate__(self) -> dict[str, object]:
@@ -83,32 +96,54 @@ class Solver:
     ) -> Solution:
         """Solve at ascending `times`, which are one row or a row for each sample in turn.
 
+        Values come back as (output, sample, time).
         A value is a number or one number for each sample. A time of inf is the steady state.
         In discrete time, process noise is drawn only if `rng` is given.
         """
         model, rows = self.model, checked_times(self.model, times)
         count, fixed, varied = checked_inputs(model, parameters or {}, initial or {})
-        if (size := len(self.outputs) * count * (rows.shape[1] - 1)) > MOST_VALUES:
+        if (size := len(self.outputs) * count * rows.shape[1]) > MOST_VALUES:
             raise InputError(
                 f"That is {size:,} values, and the limit for one call is {MOST_VALUES:,}. "
                 "Ask for fewer samples, times or outputs."
             )
-        # To the kernel, a start of NaN means that none was given.
-        unusable = [np.isnan(varied[n] if n in varied else fixed[n]) for n in initial or ()]
-        settled = None
-        if self._settler:
-            settled = self._settler.solve([math.inf], parameters, initial, workers)
-            varied |= zip(self._settled, settled.values[:, :, 0], strict=True)
-            unusable.append(settled.failed)
         if rng is not None and model.process_noise:
             varied[SEED.name] = rng.random(count)
-        task = Task(count, model.start_time, rows, fixed, varied, self.accuracy)
+        blocks = tuple(((self._places[name],), x[None]) for name, x in varied.items())
+        task = self.task(Schedule.even(rows), fixed)._replace(samples=count, varied=blocks)
+        values, failed, explain = self.run(task, workers)
+        values = values.reshape(len(values), count, rows.shape[1])
+        for name in initial or ():
+            if (unusable := np.isnan(varied[name] if name in varied else fixed[name])).any():
+                failed |= unusable
+                values[:, failed] = np.nan
+        return Solution(values, failed, explain)
+
+    def places(self, names: Iterable[str]) -> tuple[int, ...]:
+        """Where parameters and starts are among the inputs of a task."""
+        return tuple(self._places[name] for name in names)
+
+    def task(self, schedule: Schedule, fixed: Mapping[str, float]) -> Task:
+        """A task of one sample, with the model's own values apart from these."""
+        values = self._usual.copy()
+        for name, value in fixed.items():
+            values[self._places[name]] = value
+        return Task(1, self.model.start_time, schedule, values, (), self.accuracy)
+
+    def run(self, task: Task, workers: Workers = 1) -> Solution:
+        """Solve a task, unchecked. Values come back as (output, each sample's times in turn)."""
+        settled = None
+        if self._settler:
+            settled = self._settler.run(task._replace(schedule=_FOREVER), workers)
+            handed = self.places(self._settled)
+            kept = [_without(handed, *block) for block in task.varied]
+            task = task._replace(varied=(*kept, (handed, settled.values)))
         values, statuses = (self._ship if is_cluster(workers) else self._solve)(task, workers)
         failed = statuses.astype(np.bool_)
-        for samples in unusable:
-            failed |= samples
+        if settled:
+            failed |= settled.failed
         if np.count_nonzero(failed):
-            values[:, failed] = np.nan
+            values[:, task.spread(failed)] = np.nan
         return Solution(values, failed, partial(self._explain, task, settled))
 
     def _ship(self, task: Task, cluster: Workers) -> tuple[Floats, Statuses]:
@@ -116,7 +151,8 @@ class Solver:
         pieces = _pieces(task.samples, count_workers(cluster), least=1)
         parts = (task.subset(np.arange(piece.start, piece.stop)) for piece in pieces)
         for piece, solved in zip(pieces, spread(self._solve, parts, cluster), strict=True):
-            values[:, piece.start : piece.stop], statuses[piece.start : piece.stop] = solved
+            first, last = map(task.schedule.before, (piece.start, piece.stop))
+            values[:, first:last], statuses[piece.start : piece.stop] = solved
         return values, statuses
 
     def _solve(
@@ -135,17 +171,16 @@ class Solver:
             for _ in spread(partial(kernel.run, task, values, statuses), pieces, threads):
                 pass
         for status, successor in SUCCESSORS.items() if np.count_nonzero(statuses) else ():
-            if len(again := np.flatnonzero(statuses == status)) == task.samples:
+            if (count := np.count_nonzero(again := statuses == status)) == task.samples:
                 return self._solve(task, workers, successor)
-            if len(again):
-                values[:, again], statuses[again] = self._solve(
-                    task.subset(again), workers, successor
-                )
+            if count:
+                solved = self._solve(task.subset(np.flatnonzero(again)), workers, successor)
+                values[:, task.spread(again)], statuses[again] = solved
         return values, statuses
 
     def _kernel(self, task: Task, method: Method | None) -> Kernel:
         if method is None:
-            settles = math.inf in task.times[:, -2].tolist()
+            settles = task.schedule.settles
             method = first_method(task.accuracy.rtol, discrete=self.model.discrete, settles=settles)
         if method not in self._kernels:
             self._kernels[method] = kernel_for(self._structure, method, compiler.host())
@@ -161,7 +196,15 @@ class Solver:
             kernel = self._kernel(task, method)
             space = kernel.run(one, values, statuses, range(1))
             if (method := SUCCESSORS.get(status := Status(statuses[0]))) is None:
-                return describe(status, kernel, space, self.accuracy)
+                return describe(status, kernel, space, task.accuracy)
+
+
+def _without(
+    unwanted: tuple[int, ...], places: tuple[int, ...], values: Floats
+) -> tuple[tuple[int, ...], Floats]:
+    dropped = set(unwanted)
+    kept = [index for index, place in enumerate(places) if place not in dropped]
+    return tuple(places[i] for i in kept), values if len(kept) == len(places) else values[kept]
 
 
 def _pieces(count: int, workers: int, least: int) -> list[range]:

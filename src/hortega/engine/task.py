@@ -1,5 +1,7 @@
 """A batch as the kernels take it, and the checks that it passes on the way in."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -7,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hortega.core.arrays import Floats, as_count, as_floats
+from hortega.core.arrays import Floats, Integers, as_count, as_floats, ranges
 from hortega.core.errors import InputError, require_known
 from hortega.model.model import Model
 
@@ -25,25 +27,85 @@ class Accuracy(NamedTuple):
     max_steps: int
 
 
+class Schedule(NamedTuple):
+    """Rows of ascending times, of any lengths. Sample i uses row i % rows.
+
+    Attributes:
+        times: The rows one after another, each followed by a NaN.
+        firsts: How many times come before each row, and then how many there are in all.
+        settles: Whether some row ends at infinity.
+    """
+
+    times: Floats
+    firsts: Integers
+    settles: bool
+
+    @classmethod
+    def of(cls, times: Floats, lengths: Integers) -> Schedule:
+        firsts = np.zeros(len(lengths) + 1, dtype=np.int64)
+        np.cumsum(lengths, out=firsts[1:])
+        return cls(np.insert(times, firsts[1:], np.nan), firsts, bool(np.isinf(times).any()))
+
+    @classmethod
+    def even(cls, times: Floats) -> Schedule:
+        """From an array (row, time)."""
+        count, length = times.shape
+        rows = np.empty((count, length + 1))
+        rows[:, :-1], rows[:, -1] = times, np.nan
+        firsts = np.arange(0, times.size + 1, length)
+        return cls(rows.ravel(), firsts, math.inf in times[:, -1].tolist())
+
+    @property
+    def rows(self) -> int:
+        return len(self.firsts) - 1
+
+    def lengths(self, samples: Integers) -> Integers:
+        """How many times each of these samples has."""
+        return np.diff(self.firsts)[samples % self.rows]
+
+    def before(self, sample: int) -> int:
+        """How many times all earlier samples have."""
+        rounds, row = divmod(sample, self.rows)
+        return int(rounds * self.firsts[-1] + self.firsts[row])
+
+    def subset(self, samples: Integers) -> Schedule:
+        if self.rows == 1:
+            return self
+        rows, lengths = samples % self.rows, self.lengths(samples)
+        chosen = Schedule.of(self.times[ranges(self.firsts[rows] + rows, lengths)], lengths)
+        # It chooses the method, which must not depend on a sample's neighbours.
+        return chosen._replace(settles=self.settles)
+
+
 class Task(NamedTuple):
-    """Samples to solve. `times` has a NaN after each row; sample i uses row i % rows."""
+    """Samples to solve.
+
+    Attributes:
+        fixed: A value for each of the solver's inputs.
+        varied: Pairs of the places of some inputs and their values (input, sample), which take
+            the place of the fixed ones.
+    """
 
     samples: int
     start: float
-    times: Floats
-    fixed: Mapping[str, float]
-    varied: Mapping[str, Floats]
+    schedule: Schedule
+    fixed: Floats
+    varied: tuple[tuple[tuple[int, ...], Floats], ...]
     accuracy: Accuracy
 
-    def subset(self, samples: NDArray[np.intp]) -> "Task":
-        times = self.times if len(self.times) == 1 else self.times[samples % len(self.times)]
-        varied = {name: values[samples] for name, values in self.varied.items()}
-        return self._replace(samples=len(samples), times=times, varied=varied)
+    def subset(self, samples: Integers) -> Task:
+        varied = tuple((places, values[:, samples]) for places, values in self.varied)
+        schedule = self.schedule.subset(samples)
+        return self._replace(samples=len(samples), schedule=schedule, varied=varied)
 
     def room(self, outputs: int) -> tuple[Floats, Statuses]:
-        """Empty arrays for the values and the statuses."""
-        shape = outputs, self.samples, self.times.shape[1] - 1
-        return np.empty(shape), np.empty(self.samples, np.int8)
+        """Empty arrays for the values (output, each sample's times in turn) and the statuses."""
+        size = self.schedule.before(self.samples)
+        return np.empty((outputs, size)), np.empty(self.samples, np.int8)
+
+    def spread(self, marked: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Which of the values' times belong to the marked samples."""
+        return marked.repeat(self.schedule.lengths(np.arange(self.samples)))
 
 
 def checked_accuracy(model: Model, rtol: float, atol: ArrayLike | None, max_steps: int) -> Accuracy:
@@ -63,7 +125,7 @@ def checked_inputs(
     model: Model, parameters: Values, initial: Values
 ) -> tuple[int, dict[str, float], dict[str, Floats]]:
     """The number of samples, the values that all share, and those that each has its own of."""
-    fixed, varied = dict(model.parameters), {}
+    fixed, varied = {}, {}
     for given, known, kind in (
         (parameters, model.parameters, "parameter"),
         (initial, model.equations, "state"),
@@ -86,7 +148,7 @@ def checked_inputs(
 
 
 def checked_times(model: Model, times: ArrayLike) -> Floats:
-    """Rows of ascending times, each followed by a NaN."""
+    """Rows of ascending times that the model can be solved to."""
     given, start = as_floats(times, "times"), model.start_time
     if not given.size or given.ndim > 2:
         raise InputError("times must be a list of at least one time.")
@@ -98,12 +160,15 @@ def checked_times(model: Model, times: ArrayLike) -> Floats:
     if np.count_nonzero(given[:, 1:] < given[:, :-1]):
         raise InputError("times must be in ascending order.")
     if model.discrete:
-        steps = np.round(given - start)
-        if np.isinf(steps).any() or not np.allclose(steps, given - start, rtol=0, atol=1e-9):
+        if not is_whole_step(given, start).all():
             raise InputError(
                 f"This model moves in steps of 1 from t = {start:g}, so ask only for those."
             )
-        given = start + steps
-    rows = np.empty((len(given), given.shape[1] + 1))
-    rows[:, :-1], rows[:, -1] = given, np.nan
-    return rows
+        given = start + np.round(given - start)
+    return given
+
+
+def is_whole_step(times: Floats, start: float) -> NDArray[np.bool_]:
+    """Which times a discrete model has a value at, rounding aside."""
+    steps = np.where(np.isfinite(times), times - start, 0.5)
+    return np.abs(steps - np.round(steps)) <= 1e-9

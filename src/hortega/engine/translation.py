@@ -12,14 +12,17 @@ import sympy
 from sympy import Expr, Symbol
 
 from hortega.core.errors import ModelError
-from hortega.engine.codegen import elementary
+from hortega.engine.codegen import elementary, special
 from hortega.engine.codegen.code import Code, Slot, Table
 from hortega.engine.codegen.lanes import REAL, TRUTH, WHOLE, Lanes, at_most, where
 from hortega.engine.symbolic.definitions import Dependence, in_order, is_simple_power
-from hortega.engine.symbolic.switches import Gaussian, Lookup, Segment
+from hortega.engine.symbolic.switches import Corner, Gaussian, IsZero, Lookup, Segment
 from hortega.model import functions as fn
+from hortega.model.tracing import Special
 
-CONDITIONS: dict[type, Callable[[Lanes, Lanes], Lanes]] = {
+CONDITIONS: dict[type, Callable[..., Lanes]] = {
+    Corner: operator.lt,
+    IsZero: lambda x: x.equals(0.0),
     fn.Less: operator.lt,
     fn.LessEqual: operator.le,
     fn.Equal: Lanes.equals,
@@ -151,9 +154,10 @@ class Walk(ABC, Generic[Value]):
             return self.select(self.lead(x) < 0.0, -x, x)
         if isinstance(node, fn.SMOOTH_FUNCTIONS):
             return self.smooth(node, self._value(node.args[0]))
-        return self.lift(self._piecewise_constant(node))
+        return self.lift(self._without_series(node))
 
-    def _piecewise_constant(self, node: Expr) -> Lanes:
+    def _without_series(self, node: Expr) -> Lanes:
+        """What is piecewise constant, or is never asked for its series."""
         code = self.code
         if isinstance(node, (*CONDITIONS, fn.And, fn.Or, fn.Not)):
             return where(self._truth(node), 1.0, 0.0)
@@ -165,6 +169,10 @@ class Walk(ABC, Generic[Value]):
             return code.lanewise(lambda x: read(table, x), self._lead(node.args[0]))
         if isinstance(node, Gaussian):
             return elementary.gaussian(code, *map(self._lead, node.args))
+        if isinstance(node, Special):
+            counts = map(int, node.args[: node.counts])
+            operands = map(self._lead, node.args[node.counts :])
+            return special.FUNCTIONS[type(node).__name__](code, *counts, *operands)
         if node.is_Symbol:
             raise ModelError(f"'{node.name}' is not defined in the model.")
         raise ModelError(f"The function {type(node).__name__} is not supported.")

@@ -8,8 +8,10 @@ from typing import Any
 from hortega.core.arrays import as_count, choose_seed
 from hortega.core.errors import InputError, ModelError, require_known
 from hortega.core.workers import Workers, count_workers
+from hortega.inference import metropolis
+from hortega.inference.density import density_of
 from hortega.inference.fit import Fit, conclude
-from hortega.likelihood.problem import Problem
+from hortega.likelihood.preparation import prepare
 from hortega.sampling.chains import MOST_NUMBERS, sample
 
 METHODS = ("default", "metropolis", "dram")
@@ -49,7 +51,7 @@ def calibrate(
     count_workers(workers)
     if not isinstance(effort, Real) or not 0 < effort <= 1e6:
         raise InputError(f"effort must be a positive number up to a million, not {effort!r:.60}.")
-    problem = Problem(model, data, rtol=rtol, correlate=True)
+    problem = prepare(model, data, rtol=rtol, correlate=True)
     space = problem.space
     if not len(space):
         raise ModelError("The model has no parameter to estimate.")
@@ -59,13 +61,11 @@ def calibrate(
             "Give priors to the few that matter, which `sobol` finds: the rest are then fixed."
         )
     if method != "default":
-        from hortega.sampling.metropolis import sampling as metropolis
-
         return metropolis.sample(problem, method, seed, workers, ess=ess, **options)
     if options:
         raise InputError(f"The default method has no option '{next(iter(options))}'.")
     as_count(ess, "ess", most=MOST_NUMBERS // (6 * len(space)))
-    draws, diagnosis, tally = sample(problem, ess, seed, workers, float(effort))
+    draws, diagnosis, tally = sample(density_of(problem), ess, seed, workers, float(effort))
     return conclude(
         problem,
         draws,

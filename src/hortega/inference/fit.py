@@ -17,6 +17,7 @@ from hortega.core.results import Result
 from hortega.core.storage import PathLike
 from hortega.data.observations import Observations
 from hortega.inference import saving
+from hortega.likelihood.preparation import on_other_rows
 from hortega.likelihood.problem import Problem
 from hortega.model.model import Model
 from hortega.sampling.diagnostics import R_HAT_LIMIT, Diagnosis, diagnose, tail_ess
@@ -180,7 +181,7 @@ class Fit(Result):
         self, data: Any, draws: int, seed: int | None
     ) -> tuple[Problem, Floats, np.random.Generator]:
         rng = np.random.default_rng(choose_seed(self.seed if seed is None else seed))
-        other = self.problem.on(data)
+        other = on_other_rows(self.problem, data)
         return other, other.space.carry(self.problem.space, self.sample(draws), rng), rng
 
 

@@ -16,6 +16,7 @@ from hortega.core.progress import progress
 from hortega.core.results import Result
 from hortega.core.workers import Workers, spread
 from hortega.inference.surface import Surface
+from hortega.likelihood.preparation import prepare
 from hortega.likelihood.problem import Problem
 from hortega.model.model import Condition, Model
 
@@ -71,15 +72,12 @@ class Optimum(Result):
         """The model with the estimates as its nominal values."""
         model, space = self.problem.model, self.problem.space
         conditions = dict(model.conditions)
-        for label in self.problem.data.conditions:
-            own = {
-                name: self.values[space.names[column]]
-                for name, column in space.columns(label).items()
-                if space.names[column] != name
-            }
-            if own:
+        for key, (name, label) in zip(space.names, space.owners, strict=False):
+            if label is not None:
                 old = conditions.get(label, Condition())
-                conditions[label] = replace(old, parameters={**old.parameters, **own})
+                conditions[label] = replace(
+                    old, parameters={**old.parameters, name: self.values[key]}
+                )
         shared = {name: x for name, x in self.values.items() if name in model.parameters}
         return replace(model.with_values(shared), conditions=conditions)
 
@@ -144,13 +142,13 @@ def optimise(
             from 128 to 512, until three do. With many groups it is 8 or 32.
     """
     require_known(objective, OBJECTIVES, "objective")
-    seed, problem = choose_seed(seed), Problem(model, data)
+    seed, problem = choose_seed(seed), prepare(model, data)
     surface = surface_of(problem, priors=objective == "posterior")
     minima = search(surface, starts, seed, workers)
     best, names = minima.points[:1], problem.space.names
     ends = surface.to_values(minima.points)
     ends[:, : surface.shared] = ends[:, : surface.shared].clip(*surface.supports)
-    priors = surface.log_priors(best).sum() if surface.with_priors else 0.0
+    priors = surface.log_priors(best)[0].sum() if surface.with_priors else 0.0
     notes = [*problem.notes, *doubts(minima)]
     # Starts that agree far more closely than they need to should be at one point.
     equal = minima.points[minima.costs <= minima.costs[0] + AGREEMENT / 100, : surface.shared]
@@ -201,7 +199,7 @@ def search(surface: Surface, starts: int | None, seed: int, workers: Workers) ->
             if np.isfinite(costs.min()) and np.sum(costs <= costs.min() + AGREEMENT) >= enough:
                 break
     if not np.isfinite(costs.min()):
-        cause = surface.problem.rows.explain(surface.space.nominal)
+        cause = surface.problem.explain(surface.space.nominal)
         raise AnalysisError(
             f"None of {len(costs):,} starts gives the data a likelihood. "
             f"{f'At the nominal values: {cause}' if cause else 'Check the noise and the priors.'}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hortega.data.observations import Observations
 from hortega.inference.calibration import calibrate
 from hortega.inference.fit import Fit
-from hortega.likelihood.problem import Problem
+from hortega.likelihood.preparation import prepare
 from hortega.model.model import Model
 
 REFIT_ESS = 400
@@ -29,6 +29,6 @@ def refit(fit: Fit, model: Model, data: Observations, seed: int) -> Fit:
     settings.pop("variance", None)
     if isinstance(proposal := settings.get("proposal"), Mapping):
         # A group or a condition that was left out takes its parameters with it.
-        names = Problem(*given, correlate=True).space.names
+        names = prepare(*given, correlate=True).space.names
         settings["proposal"] = {name: sd for name, sd in proposal.items() if name in names}
     return calibrate(*given, **settings, seed=seed, workers=1)

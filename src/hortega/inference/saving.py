@@ -19,6 +19,7 @@ from hortega.core.errors import HortegaError, InputError
 from hortega.core.names import unused_name
 from hortega.core.storage import PathLike, write_bytes
 from hortega.data.observations import Observations
+from hortega.likelihood.preparation import prepare
 from hortega.likelihood.problem import Problem
 from hortega.likelihood.space import Space
 from hortega.model.parser import parse_model
@@ -157,10 +158,15 @@ def read(path: PathLike) -> tuple[Problem, Floats, dict[str, Any]]:
         replace(parse_model(attributes[key], name=str(path)), name=about["model_name"])
         for key in ("model", "original_model")
     )
-    problem = Problem(model, given.subset(used), rtol=about["rtol"], as_given=True)
-    problem.given, problem.used = given, used
-    problem.original, problem.as_given = original, about["as_given"]
-    problem.assumed, problem.remarks = tuple(about["assumed"]), tuple(about["remarks"])
+    problem = replace(
+        prepare(model, given.subset(used), rtol=about["rtol"], as_given=True),
+        given=given,
+        used=used,
+        original=original,
+        as_given=about["as_given"],
+        assumed=tuple(about["assumed"]),
+        remarks=tuple(about["remarks"]),
+    )
     positions = {name: column for column, name in enumerate(about["parameters"])}
     draws = np.concatenate(parts, axis=2)[..., [positions[name] for name in problem.space.names]]
     return problem, draws, json.loads(attributes["fit"])

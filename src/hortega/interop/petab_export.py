@@ -19,8 +19,8 @@ from hortega.data.reader.reading import read_data
 from hortega.data.runs import Runs
 from hortega.interop.petab_formulas import RESERVED_WORDS, petab_prior
 from hortega.interop.sbml_export import Identifiers, sbml_text
-from hortega.likelihood.problem import Problem
-from hortega.likelihood.rows import sampling
+from hortega.likelihood.densities import sampling
+from hortega.likelihood.preparation import prepare
 from hortega.model import algebra as a
 from hortega.model.functions import TIME, Where, names_in, symbol
 from hortega.model.model import At, Model
@@ -60,7 +60,7 @@ def write_petab(model: Model, data: Any, folder: PathLike, *, overwrite: bool = 
     if not isinstance(model, Model):
         raise InputError(f"write_petab needs a Model and then the data, not {model!r:.60}.")
     observations = read_data(data)
-    problem = Problem(_with_normal_noise(model, observations.variables), observations)
+    problem = prepare(_with_normal_noise(model, observations.variables), observations)
     warn(*problem.notes)
     files = _Export(problem.model, problem.data).files()
     with ExitStack() as stack:  # no file takes its place until all are written
@@ -112,6 +112,7 @@ class _Export:
     def __init__(self, model: Model, data: Observations) -> None:
         _refuse_unsupported(model, data.runs)
         self.model, self.table, condition = model, data.table, data.runs.condition
+        self.runs = data.runs
         labels = np.array([label or "" for label in condition.levels], dtype=object)
         self.labels = pd.Series(labels[condition.codes], data.table.index)
         self.variants = {label: model.under(label) for label in self.labels.unique()}
@@ -260,7 +261,7 @@ class _Export:
 
     def _observables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         table, observables = self.table, []
-        n, sem = sampling(self.model, table)
+        n, sem = sampling(self.model, self.runs)
         values, overrides = table["value"].to_numpy(), np.full(len(table), "", dtype=object)
         for variable in table["variable"].unique():
             noise, own = (

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from hortega.core.arrays import Floats
-from hortega.core.errors import SimulationError, require_known
+from hortega.core.errors import SimulationError
 from hortega.core.storage import PathLike
 from hortega.interop.petab_model import Assembly
 from hortega.interop.petab_tables import read_tables
+from hortega.likelihood.gradient import RTOL, Given, gradient_at, likelihood_at, values_of
+from hortega.likelihood.preparation import prepare
 from hortega.likelihood.problem import Problem
 
 if TYPE_CHECKING:
@@ -24,54 +23,48 @@ if TYPE_CHECKING:
     from hortega.data.observations import Observations
     from hortega.model.model import Model
 
-# One evaluation is cheap, and a likelihood with little noise magnifies the solver's error.
-RTOL = 1e-9
-
 
 @dataclass(frozen=True, repr=False, eq=False)
 class PetabProblem:
     """A model and its data. `calibrate`, `optimise`, `identify` and `run` take it for both.
 
     Its methods work at the nominal values, apart from the estimated `parameters` that are given.
-    Values are always on their natural scale.
+    Values are always on their natural scale. `rtol` is the relative tolerance of the solver.
     """
 
     model: Model
     data: Observations
 
-    def log_likelihood(self, parameters: Mapping[str, float] | None = None) -> float:
+    def log_likelihood(self, parameters: Given = None, *, rtol: float = RTOL) -> float:
         """The log-likelihood of the measurements, with its constants and without the priors."""
-        return float(self._problem.log_likelihood(self._solvable(parameters))[0])
+        return likelihood_at(*self._at(parameters, rtol))
 
-    def log_prior(self, parameters: Mapping[str, float] | None = None) -> float:
+    def log_likelihood_gradient(self, parameters: Given = None, *, rtol: float = RTOL) -> pd.Series:
+        """Its exact slope in each estimated parameter."""
+        return gradient_at(*self._at(parameters, rtol))
+
+    def log_prior(self, parameters: Given = None) -> float:
         """The log density of the priors, each normalised within its parameter's bounds."""
         values = self.model.with_values(parameters or {}).parameters
         return float(sum(p.log_density(values[name]) for name, p in self.model.priors.items()))
 
-    def simulations(self, parameters: Mapping[str, float] | None = None) -> pd.DataFrame:
+    def simulations(self, parameters: Given = None, *, rtol: float = RTOL) -> pd.DataFrame:
         """The measurements in their order, with the model's value for each as `simulation`."""
-        return self.data.table.assign(
-            simulation=self._problem.predict(self._solvable(parameters))[0]
-        )
+        problem, values = self._at(parameters, rtol)
+        if (failure := problem.explain(values)) is not None:
+            raise SimulationError(failure)
+        return self.data.table.assign(simulation=problem.predict(values)[0])
 
     @cached_property
-    def _problem(self) -> Problem:
-        return Problem(self, rtol=RTOL)
+    def _problems(self) -> dict[float, Problem]:
+        return {RTOL: prepare(self, rtol=RTOL)}
 
-    def _solvable(self, parameters: Mapping[str, float] | None) -> Floats:
-        problem = self._problem
-        for name in parameters or ():
-            require_known(name, problem.space.names, "estimated parameter")
-        nominal = problem.model.with_values(parameters or {}).parameters
-        values = np.array(
-            [
-                nominal.get(n, x)
-                for n, x in zip(problem.space.names, problem.space.nominal, strict=True)
-            ]
-        )
-        if (failure := problem.rows.explain(values)) is not None:
-            raise SimulationError(failure)
-        return values[None, :]
+    def _at(self, parameters: Given, rtol: float) -> tuple[Problem, Floats]:
+        if not isinstance(rtol, float) or rtol not in self._problems:
+            problem = self._problems[RTOL].solved(rtol)
+            self._problems[rtol := problem.rtol] = problem
+        problem = self._problems[rtol]
+        return problem, values_of(problem.space, parameters)
 
     def __repr__(self) -> str:
         model = self.model

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hortega.core.arrays import Floats
 from hortega.core.errors import DataError, ModelError, suggest
 from hortega.core.names import unused_name
+from hortega.data.observations import Observations
+from hortega.data.runs import Runs
 from hortega.likelihood.effects import correlation_names, is_positive
 from hortega.model.functions import names_in, symbol
 from hortega.model.model import Model, RandomEffect
@@ -17,20 +18,17 @@ from hortega.model.noise import FAMILIES
 from hortega.model.printer import name_text
 from hortega.model.priors import Prior, wide_prior
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 # Tails from as heavy as a finite variance allows to normal (Juárez and Steel 2010).
 DEGREES_OF_FREEDOM = Prior("gamma", (2, 0.1), lower=3)
 # From noise in proportion to the value (near 0), through that of counts (1/2), to additive (1).
 POWER = Prior("uniform", (0.01, 1))
 FEWEST_FOR_CORRELATION = 10  # groups
+MOST_NOTES = 12
 
 
-def complete(model: Model, table: pd.DataFrame, correlate: bool) -> tuple[Model, tuple[str, ...]]:
+def complete(model: Model, runs: Runs, correlate: bool) -> tuple[Model, tuple[str, ...]]:
     """The model with every prior and `observe` line that a fit needs, and the lines added."""
-    measured = {str(name): rows.to_numpy() for name, rows in table.groupby("variable")["value"]}
-    measured = {name: measured[name] for name in table["variable"].unique()}
+    measured = {name: runs.values[rows] for name, rows in runs.variable.items()}
     # Without data, nothing would tell the size of an undefined scale.
     kept = {
         variable: noise
@@ -44,16 +42,16 @@ def complete(model: Model, table: pd.DataFrame, correlate: bool) -> tuple[Model,
     for effect in model.random_effects:
         more += _effect_priors(estimating, effect)
     for label in dict.fromkeys(effect.label for effect in model.random_effects):
-        more += _correlations(estimating, label, table[label].nunique() if correlate else 0)
-    more += _default_noise(model, table, {v: y for v, y in measured.items() if v not in kept})
+        more += _correlations(estimating, label, len(runs.factor(label).levels) * correlate)
+    more += _default_noise(model, runs, {v: y for v, y in measured.items() if v not in kept})
     more = list(dict.fromkeys(more))
     return (estimating.with_lines("\n".join(more)) if more else estimating), (*lines, *more)
 
 
-def matching_rows(model: Model, table: pd.DataFrame) -> tuple[list[str], tuple[str, ...]]:
+def matching_rows(model: Model, data: Observations) -> tuple[list[str], tuple[str, ...]]:
     """The data variables that the model can predict, and a note on each of the others."""
     known = [*model.observations, *model.states, *model.expressions]
-    variables = list(table["variable"].unique())
+    variables = data.variables
     matched = [name for name in variables if name in known or name in model.parameters]
     strays = {name: suggest(name, known) for name in variables if name not in matched}
     if not matched:
@@ -69,11 +67,12 @@ def matching_rows(model: Model, table: pd.DataFrame) -> tuple[list[str], tuple[s
     )
 
 
-def check_design(model: Model, table: pd.DataFrame) -> tuple[str, ...]:
+def check_design(model: Model, data: Observations) -> tuple[str, ...]:
     """Refuse data whose conditions or labels the model cannot tell apart, and note doubts."""
+    conditions = data.conditions
+    labels = [*data.labels, *["condition"] * bool(conditions)]
     for effect in model.random_effects:
-        if effect.label not in table or effect.label in ("time", "value", "sd", "n"):
-            labels = [c for c in table.columns if c not in ("time", "variable", "value", "sd", "n")]
+        if effect.label not in labels:
             raise DataError(
                 f"'{effect.parameter}' varies by {effect.label}, but the data have no such label "
                 f"column.{suggest(effect.label, labels)}"
@@ -86,18 +85,18 @@ def check_design(model: Model, table: pd.DataFrame) -> tuple[str, ...]:
                 f"The spread '{effect.spread}' must be positive. To make the groups alike, "
                 f"remove the line '{effect.parameter} varies by {effect.label}'."
             )
-    conditions = list(table["condition"].unique()) if "condition" in table else []
     if model.differing and not conditions:
         raise DataError(
             f"'{model.differing[0]}' differs by condition, but the data have no condition column."
         )
+    unnamed = [name for name in conditions if name not in model.conditions]
+    present = set(conditions)
+    absent = [name for name in model.conditions if unnamed and name not in present]
     notes = tuple(
         f"The model names the condition '{name}', which is not in the data."
         f"{suggest(name, conditions)}"
-        for name in model.conditions
-        if name not in conditions and any(other not in model.conditions for other in conditions)
+        for name in absent[:MOST_NOTES]
     )
-    unnamed = [name for name in conditions if name not in model.conditions]
     by_condition = any(effect.label == "condition" for effect in model.random_effects)
     if len(unnamed) < 2 or model.differing or by_condition:
         return notes
@@ -194,7 +193,7 @@ def _correlations(model: Model, label: str, groups: int) -> list[str]:
     return lines
 
 
-def _default_noise(model: Model, table: pd.DataFrame, measured: dict[str, Floats]) -> list[str]:
+def _default_noise(model: Model, runs: Runs, measured: dict[str, Floats]) -> list[str]:
     """Student noise whose growth with the value is estimated, and a factor for each study."""
     if not measured:
         return []
@@ -212,7 +211,7 @@ def _default_noise(model: Model, table: pd.DataFrame, measured: dict[str, Floats
     if any(signed.values()):
         lines.append(f"{cv} ~ {Prior('halfnormal', (0.3,))}")
     factor = shift = ""
-    several = "study" in table and table["study"].nunique() > 1
+    several = "study" in runs.labels and len(runs.labels["study"].levels) > 1
     if several and all(effect.label != "study" for effect in model.random_effects):
         if not all(signed.values()):
             # 1 + effect, bent near zero to stay positive. A log-normal factor would turn one study

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from hortega.core.arrays import Floats, Integers
-from hortega.model.model import Model
+from hortega.model.model import Condition, Model
 
 # A prior that gives less than this to negative values describes a positive quantity.
 NEGLIGIBLE_BELOW_ZERO = 0.05
@@ -23,13 +23,13 @@ NEGLIGIBLE_BELOW_ZERO = 0.05
 
 def is_positive(model: Model, name: str) -> bool:
     """Whether a parameter is positive in every condition, and so varies on the log scale."""
-    versions = [model, *map(model.under, model.conditions)]
+    parts: list[Model | Condition] = [model, *model.conditions.values()]
     return all(
-        version.priors[name].cdf(0.0) < NEGLIGIBLE_BELOW_ZERO
-        if name in version.priors
-        else version.parameters[name] > 0
-        for version in versions
-        if not math.isnan(version.parameters.get(name, math.nan))
+        part.priors[name].cdf(0.0) < NEGLIGIBLE_BELOW_ZERO
+        if name in part.priors
+        else part.parameters[name] > 0
+        for part in parts
+        if not math.isnan(part.parameters.get(name, math.nan))
     )
 
 
@@ -44,7 +44,7 @@ def correlation_names(model: Model, label: str) -> dict[tuple[int, int], str]:
     return found
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Effect:
     """One parameter's value in each group: that of the first condition it was measured in."""
 
@@ -67,6 +67,10 @@ class Effect:
     def axis(self, value: Floats) -> Floats:
         """A value on the scale on which the groups are normal."""
         return np.log(value) if self.positive else value
+
+    def axis_slope(self, value: Floats) -> Floats:
+        """The slope of `axis`."""
+        return 1 / value if self.positive else np.ones_like(value)
 
     def rebased(self, value: Floats, old: Floats, new: Any) -> Floats:
         """The value that deviates from `new` as `value` does from `old`."""
@@ -100,18 +104,20 @@ class Level:
                 root[i, i] *= np.sqrt((1 - partial) * (1 + partial))
         return root
 
-    def scatter(self, root: Floats, normals: Floats) -> Floats:
-        """The deviations that standard normals stand for."""
-        return np.asarray((root[:, :, None] * normals).sum(axis=1))
-
-    def standardise(self, root: Floats, deviations: Floats) -> Floats:
-        """The inverse of `scatter`."""
-        normals: list[Floats] = []
-        for i, deviation in enumerate(deviations):
-            normals.append(
-                (deviation - sum(root[i, j] * normals[j] for j in range(i))) / root[i, i]
-            )
-        return np.array(normals)
+    def root_slopes(self, extended: Floats) -> list[tuple[int, Floats]]:
+        """The row of each spread and correlation, with the slope of `root` in it."""
+        root, found = self.root(extended), []
+        for i, effect in enumerate(self.effects):
+            slope, left = np.zeros_like(root), extended[effect.spread]
+            slope[i] = root[i] / left
+            found.append((effect.spread, slope))
+            for j in (j for j in range(i) if (i, j) in self.correlations):
+                partial, slope = extended[self.correlations[i, j]], np.zeros_like(root)
+                rest = (1 - partial) * (1 + partial)
+                slope[i, j], slope[i, j + 1 :] = left, -partial / rest * root[i, j + 1 :]
+                found.append((self.correlations[i, j], slope))
+                left = left * np.sqrt(rest)
+        return found
 
     def values(self, extended: Floats, deviations: Floats) -> Floats:
         """The groups' values in natural units."""

@@ -3,29 +3,34 @@
 Shared parameters come first, then each random effect's value in each group. `values` are in
 natural units. `free` points are unbounded: a bounded parameter is on a log or logit scale, and a
 group's value is a standard normal under the prior. Both are (sample, parameter).
+
+Slopes are taken in coordinates: a shared parameter's value, and a group's deviation from its
+typical value, on the log scale if that is positive.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
-from hortega.core.arrays import Floats, Integers
+from hortega.core import triangular
+from hortega.core.arrays import Booleans, Floats, Integers
 from hortega.core.errors import InputError, require_known
+from hortega.data.runs import Runs
+from hortega.likelihood.axes import Axes
 from hortega.likelihood.effects import Effect, Level, correlation_names, is_positive
-from hortega.model.model import Model, RandomEffect
-from hortega.model.priors import Prior
-
-if TYPE_CHECKING:
-    import pandas as pd
+from hortega.likelihood.priors import Priors
+from hortega.model.model import Condition, Model, RandomEffect
 
 Group = str | Mapping[str, str] | None
 
 ONE_SD = math.erfc(math.sqrt(0.5)) / 2
+
+_UNCHANGED = Condition()
 
 
 class Space:
@@ -34,56 +39,107 @@ class Space:
     Attributes:
         names: Every column, as in `a`, `k[treated]`, `a_sd_study` and `a_by_study[Hu 2012]`.
         shared: How many columns come before the groups' values.
+        owners: The parameter of each of those columns, and its condition if it has one.
         priors: The priors of those columns.
+        by_condition: The parameters that are not the same in all conditions.
         nominal: The model's own values, with every group at the typical one.
         effects: The random effects.
         levels: The same by label, with their correlations.
     """
 
-    def __init__(self, model: Model, table: pd.DataFrame) -> None:
-        self.model = model
-        seen = list(table["condition"].unique()) if "condition" in table else []
-        self._conditions: dict[str | None, Model] = {
-            condition: model.under(condition) for condition in [None, *seen, *model.conditions]
+    def __init__(self, model: Model, runs: Runs) -> None:
+        self.model, self._runs = model, runs
+        seen = dict.fromkeys(name for name in runs.condition.levels if name is not None)
+        self._conditions = seen | dict.fromkeys(model.conditions)
+        differing, order = set(model.differing), {name: i for i, name in enumerate(model.priors)}
+        self.by_condition = set(differing)
+        found = {
+            (name, None): (prior, model.parameters.get(name))
+            for name, prior in model.priors.items()
+            if name not in differing
         }
-        self._columns: dict[str | None, dict[str, int]] = {}
-        found: dict[str, tuple[Prior, float]] = {}
-        positions: dict[str, int] = {}
-        for condition, version in self._conditions.items():
-            own = set(model.differing) if condition in seen else set()
-            if condition is not None and condition in model.conditions:
-                own |= model.conditions[condition].priors.keys()
-            self._columns[condition] = columns = {}
-            for name, prior in version.priors.items():
-                if name in own or name not in model.differing:
-                    key = f"{name}[{condition}]" if name in own else name
-                    found.setdefault(key, (prior, version.parameters.get(name, prior.median)))
-                    columns[name] = positions.setdefault(key, len(positions))
-        self.names = tuple(found)
+        self._shared = {name: column for column, (name, _) in enumerate(found)}
+        for condition in self._conditions:
+            changes = self._changes(condition)
+            replaced = {*changes.parameters, *changes.expressions, *changes.priors}
+            self.by_condition |= replaced
+            apart = differing.intersection(order) - replaced if condition in seen else set()
+            priors = {name: model.priors[name] for name in sorted(apart, key=order.__getitem__)}
+            for name, prior in (priors | {**changes.priors}).items():
+                found[name, condition] = prior, self.fixed(name, condition)  # type: ignore[index]
+        self.owners: tuple[tuple[str, str | None], ...] = tuple(found)
+        self._own = {owner: column for column, owner in enumerate(self.owners)}
+        self.names = tuple(k if own is None else f"{k}[{own}]" for k, own in self.owners)
         self.shared = len(found)
-        self.priors = tuple(prior for prior, _ in found.values())
-        self._constants: list[float] = []
-        self.effects = tuple(self._add_effect(effect, table) for effect in model.random_effects)
+        self.priors = Priors([prior for prior, _ in found.values()])
+        self._constants: dict[float, int] = {}
+        self.effects = tuple(map(self._add_effect, model.random_effects))
         self.levels = {effect.label: self._level(effect.label) for effect in self.effects}
-        self._axes = _Axes(self.priors)
-        nominal = np.array([value for _, value in found.values()], dtype=float)
+        self._axes = Axes(self.priors)
+        nominal = np.array([p.median if x is None else x for p, x in found.values()], dtype=float)
         extended = self.extended(nominal[:, None])[:, 0]
         self.nominal = np.concatenate([nominal, *(extended[e.typical] for e in self.effects)])
 
     def __len__(self) -> int:
         return len(self.names)
 
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """The column of each name."""
+        return {name: column for column, name in enumerate(self.names)}
+
+    @cached_property
+    def index(self) -> pd.Index:
+        """The names, to label a table with."""
+        return pd.Index(self.names, name="parameter")
+
+    @cached_property
+    def channels(self) -> Integers:
+        """For each column, its place if all groups of an effect are counted as one."""
+        sizes = [1] * self.shared + [len(effect.groups) for effect in self.effects]
+        return np.repeat(np.arange(len(sizes)), sizes)
+
+    @cached_property
+    def of_noise(self) -> Booleans:
+        """Which columns change only how the data scatter, and not the typical curve."""
+        felt = self.model.predictive_parameters
+        quiet = [name not in felt for name, _ in self.owners]
+        return np.pad(np.array(quiet, dtype=bool), (0, len(self) - self.shared))
+
+    @property
+    def spreads(self) -> list[int]:
+        """The columns of the spreads that are estimated."""
+        return [effect.spread for effect in self.effects if effect.spread < self.shared]
+
+    @property
+    def correlations(self) -> list[int]:
+        """Likewise, those of the correlations."""
+        rows = (row for level in self.levels.values() for row in level.correlations.values())
+        return [row for row in rows if row < self.shared]
+
+    def column(self, name: str, condition: str | None) -> int | None:
+        """Where a parameter is, if it is estimated in a condition."""
+        if (own := self._own.get((name, condition))) is not None:
+            return own
+        changes = self._changes(condition)
+        is_replaced = name in changes.parameters or name in changes.expressions
+        return None if is_replaced else self._shared.get(name)
+
+    def fixed(self, name: str, condition: str | None) -> float:
+        """The value that the model gives a parameter in a condition."""
+        usual = self.model.parameters.get(name, math.nan)
+        return self._changes(condition).parameters.get(name, usual)
+
     def extended(self, columns: Floats) -> Floats:
         """The shared rows of (parameter, sample), then what the effects need that is fixed."""
-        fixed = np.repeat(np.array(self._constants)[:, None], columns.shape[1], axis=1)
+        fixed = np.repeat(np.array([*self._constants])[:, None], columns.shape[1], axis=1)
         return np.concatenate([columns[: self.shared], fixed])
 
     def shared_values(self, free: Floats) -> tuple[Floats, Floats]:
         """For free (shared parameter, sample): the values, and the log prior density of `free`."""
         with np.errstate(all="ignore"):
             values, density = self._axes.values(free)
-            for prior, column in zip(self.priors, values, strict=True):
-                density += prior.log_density(column)
+            density += self.priors.log_density(values)
         return values, np.where(density < np.inf, density, -np.inf)
 
     def unpack(self, free: Floats) -> tuple[Floats, Floats]:
@@ -101,7 +157,7 @@ class Space:
         values[: self.shared] = shared
         with np.errstate(all="ignore"):
             for level in self.levels.values():
-                deviations = level.scatter(level.root(extended), free[level.columns])
+                deviations = triangular.multiply(level.root(extended), free[level.columns])
                 values[level.columns] = level.values(extended, deviations)
         return values
 
@@ -121,16 +177,14 @@ class Space:
             free[: self.shared] = self._axes.free(columns[: self.shared])
             for level in self.levels.values():
                 deviations = level.deviations(extended, columns)
-                free[level.columns] = level.standardise(level.root(extended), deviations)
+                free[level.columns] = triangular.solve(level.root(extended), deviations)
         return free.T.reshape(np.shape(values))
 
     def log_prior(self, values: Floats) -> Floats:
         """The log prior density in natural units."""
         columns = np.atleast_2d(values).T
-        density = np.zeros(columns.shape[1])
+        density = self.priors.log_density(columns[: self.shared])
         with np.errstate(all="ignore"):
-            for prior, column in zip(self.priors, columns, strict=False):
-                density += prior.log_density(column)
             if self.effects:
                 density += _standard_normal(self.to_free(columns.T).T[self.shared :])
             for level in self.levels.values():
@@ -139,6 +193,38 @@ class Space:
             for effect in (effect for effect in self.effects if effect.positive):
                 density -= np.log(columns[effect.columns]).sum(axis=0)
         return np.where(np.isnan(density), -np.inf, density)
+
+    def natural_gradient(self, values: Floats, gradient: Floats) -> Floats:
+        """From one gradient in the coordinates to that in the values."""
+        natural = gradient.copy()
+        for effect in self.effects:
+            own, estimated = gradient[effect.columns], effect.typical < self.shared
+            typical = effect.typical[estimated]
+            with np.errstate(all="ignore"):
+                natural[effect.columns] = own * effect.axis_slope(values[effect.columns])
+                np.subtract.at(
+                    natural, typical, own[estimated] * effect.axis_slope(values[typical])
+                )
+        return natural
+
+    def coordinate_slopes(self, free: Floats, columns: Integers) -> Floats:
+        """For free (parameter, sample): the slopes (sample, coordinate, column) in some columns.
+
+        Those must ascend, and include all shared ones.
+        """
+        shared, stretch = np.arange(self.shared), self._axes.slopes(free[: self.shared])
+        extended = self.extended(self._axes.values(free[: self.shared])[0])
+        slopes = np.zeros((len(self), len(columns), free.shape[1]))
+        slopes[shared, shared] = stretch
+        for level in self.levels.values():
+            for row, slope in level.root_slopes(extended):
+                if row < self.shared:
+                    moved = triangular.multiply(slope, free[level.columns])
+                    slopes[level.columns, row] += moved * stretch[row]
+            for own, root in zip(level.columns, level.root(extended).swapaxes(0, 1), strict=True):
+                if own[0] in columns:
+                    slopes[level.columns, np.searchsorted(columns, own)] = root[:, None]
+        return slopes.transpose(2, 0, 1)
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         """Values drawn from the prior."""
@@ -170,61 +256,31 @@ class Space:
         values: Floats,
         condition: str | None = None,
         group: Group = None,
-        fresh: np.random.Generator | None = None,
     ) -> dict[str, Floats]:
         """What a solver of `model.under(condition)` needs, for each sample.
 
         Args:
             group: A group's name, or a name for each of some labels. Other labels are typical.
-            fresh: A generator with which to draw new groups for those other labels instead.
         """
         columns = np.atleast_2d(values).T
         if condition is None and self.model.differing:
-            named = ", ".join(name for name in self._conditions if name is not None)
+            named = ", ".join(self._conditions)
             raise InputError(f"'{self.model.differing[0]}' differs by condition. Choose: {named}.")
-        if condition is not None:
-            require_known(condition, [name for name in self._conditions if name], "condition")
-        if lacking := self._conditions[condition].priors.keys() - self._columns[condition].keys():
+        if condition is not None and condition not in self._conditions:
+            require_known(condition, self._conditions, "condition")
+        version, members = self.model.under(condition), self._members(group)
+        places = {name: self.column(name, condition) for name in version.priors}
+        if lacking := [name for name, column in places.items() if column is None]:
             raise InputError(f"No data of condition '{condition}' tell of '{min(lacking)}'.")
-        members = self._members(group)
-        found = {name: columns[index] for name, index in self._columns[condition].items()}
-        for name, value in self.varying(columns, condition, members).items():
-            found[name] = value[0]
-        for label, level in self.levels.items():
-            if fresh is not None and label not in members:
-                normals = fresh.standard_normal((len(level.effects), 1, columns.shape[1]))
-                deviations = level.scatter(level.root(self.extended(columns)), normals)[:, 0]
-                for effect, deviation in zip(level.effects, deviations, strict=True):
-                    if (name := effect.parameter) in self._conditions[condition].parameters:
-                        typical = np.asarray(found.get(name, self._fixed(name, condition)))
-                        found[name] = effect.apply(typical, deviation)
-        return found
-
-    def columns(self, condition: str | None) -> Mapping[str, int]:
-        """The column of each parameter that is estimated in a condition."""
-        return self._columns[condition]
-
-    def varying(
-        self,
-        columns: Floats,
-        condition: str | None,
-        members: Mapping[str, Integers],
-        names: Iterable[str] | None = None,
-    ) -> dict[str, Floats]:
-        """Each varying parameter (member, sample), given each member's group under each label."""
-        found: dict[str, Floats] = {}
-        for effect in self._effects_under(condition):
-            name = effect.parameter
-            if effect.label not in members or (names is not None and name not in names):
-                continue
-            groups = members[effect.label]
-            own = columns[effect.columns][groups]
-            if name in found or len(self._conditions) > 1:
-                index = self._columns[condition].get(name)
-                typical = self._fixed(name, condition) if index is None else columns[index]
-                home = self.extended(columns)[effect.typical[groups]]
-                own = effect.rebased(own, home, found.get(name, typical))
-            found[name] = own
+        found = {name: columns[column] for name, column in places.items()}
+        for effect in self.effects:
+            if (name := effect.parameter) in version.parameters and effect.label in members:
+                member = members[effect.label]
+                own = columns[effect.columns.start + member]
+                home = self.extended(columns)[effect.typical[member]]
+                found[name] = effect.rebased(
+                    own, home, found.get(name, self.fixed(name, condition))
+                )
         return found
 
     @cached_property
@@ -236,23 +292,19 @@ class Space:
         widths = np.abs(np.diff(self._axes.free(ends), axis=1)[:, 0]) / 2
         return np.concatenate([widths, np.ones(len(self) - self.shared)])
 
-    def _effects_under(self, condition: str | None) -> list[Effect]:
-        return [e for e in self.effects if e.parameter in self._conditions[condition].parameters]
-
-    def _fixed(self, name: str, condition: str | None) -> float:
-        return self._conditions[condition].parameters.get(name, self.model.parameters[name])
+    def _changes(self, condition: str | None) -> Condition:
+        return _UNCHANGED if condition is None else self.model.conditions.get(condition, _UNCHANGED)
 
     def _source(self, name: str, condition: str | None) -> int:
-        if name in self._columns[condition]:
-            return self._columns[condition][name]
-        if (value := self._fixed(name, condition)) not in self._constants:
-            self._constants.append(value)
-        return self.shared + self._constants.index(value)
+        if (column := self.column(name, condition)) is not None:
+            return column
+        value = self.fixed(name, condition)
+        return self.shared + self._constants.setdefault(value, len(self._constants))
 
-    def _add_effect(self, effect: RandomEffect, table: pd.DataFrame) -> Effect:
-        first = table.drop_duplicates(effect.label)
-        groups = tuple(first[effect.label])
-        homes = first["condition"] if "condition" in table else [None] * len(groups)
+    def _add_effect(self, effect: RandomEffect) -> Effect:
+        factor, conditions = self._runs.factor(effect.label), self._runs.condition
+        groups = factor.levels
+        homes = [conditions.levels[code] for code in conditions.codes[factor.firsts]]
         placed = Effect(
             effect.parameter,
             effect.label,
@@ -280,7 +332,7 @@ class Space:
         normals = rng.standard_normal((len(self) - self.shared, shared.shape[1]))
         return self.with_groups(shared, np.concatenate([shared, normals]))
 
-    def _members(self, group: Group) -> dict[str, Integers]:
+    def _members(self, group: Group) -> dict[str, int]:
         if group is None:
             return {}
         groups = {effect.label: effect.groups for effect in self.effects}
@@ -300,53 +352,8 @@ class Space:
         for label, name in group.items():
             require_known(label, groups, "label that a parameter varies by")
             require_known(str(name), groups[label], label)
-        return {label: np.array([groups[label].index(str(name))]) for label, name in group.items()}
+        return {label: groups[label].index(str(name)) for label, name in group.items()}
 
 
 def _standard_normal(z: Floats) -> Floats:
     return np.asarray(-0.5 * (np.einsum("ij,ij->j", z, z) + len(z) * math.log(2 * math.pi)))
-
-
-class _Axes:
-    """The maps from the real line onto the supports of priors, for (parameter, sample) arrays."""
-
-    def __init__(self, priors: tuple[Prior, ...]) -> None:
-        low, high = np.array([prior.support for prior in priors]).reshape(-1, 2).T
-        below, above = np.isfinite(low), np.isfinite(high)
-        # A scale parameter is logged first, whatever its bounds, so that products stay straight.
-        logged = np.array([prior.family.startswith("log") for prior in priors], dtype=bool)
-        self.logged = np.flatnonzero(logged := logged & above & (low > 0))
-        low[logged], high[logged] = np.log(low[logged]), np.log(high[logged])
-        self.single = np.flatnonzero(below != above)
-        self.bound = np.asarray(np.where(below, low, high))[self.single, None]
-        self.side = (2.0 * below - 1)[self.single, None]
-        self.double = np.flatnonzero(below & above)
-        self.low, self.width = low[self.double, None], (high - low)[self.double, None]
-        self.log_width = float(np.log(self.width).sum())
-
-    def values(self, free: Floats) -> tuple[Floats, Floats]:
-        """The values, and the log of the Jacobian."""
-        values = np.array(free, dtype=float, order="C")
-        stretch = np.full(free.shape[1], self.log_width)
-        if self.single.size:
-            part = values[self.single]
-            stretch += part.sum(axis=0)
-            values[self.single] = self.bound + self.side * np.exp(part)
-        if self.double.size:
-            part = values[self.double]
-            inverse = 1 + np.exp(-part)
-            stretch -= (part + 2 * np.log(inverse)).sum(axis=0)
-            values[self.double] = self.low + self.width / inverse
-        if self.logged.size:
-            part = values[self.logged]
-            stretch += part.sum(axis=0)
-            values[self.logged] = np.exp(part)
-        return values, stretch
-
-    def free(self, values: Floats) -> Floats:
-        free = np.array(values, dtype=float)
-        free[self.logged] = np.log(np.maximum(free[self.logged], 1e-300))
-        free[self.single] = np.log(np.maximum(self.side * (free[self.single] - self.bound), 1e-300))
-        share = np.clip((free[self.double] - self.low) / self.width, 1e-15, 1 - 1e-15)
-        free[self.double] = np.log(share) - np.log1p(-share)
-        return free

@@ -169,6 +169,12 @@ class Declarations:
             roots += changes.starts.values()
         return self._parameters_behind(roots)
 
+    @property
+    def predictive_parameters(self) -> set[str]:
+        """The parameters that can change a prediction, and not just the noise about it."""
+        predictions = [noise.prediction for noise in self.observations.values()]
+        return {*self.dynamic_parameters, *self._parameters_behind(predictions)}
+
     def _parameters_behind(self, roots: list[Expr]) -> tuple[str, ...]:
         """The parameters that the roots reach, by the definitions of any condition."""
         definitions = defaultdict[str, list[Expr]](list)
@@ -201,13 +207,12 @@ class Declarations:
         for name in chosen:
             if name not in self.parameters:
                 require_known(name, self.parameters, "parameter")
-        predictions = [noise.prediction for noise in self.observations.values()]
         noise = [x for noise in self.observations.values() for x in noise.arguments.values()]
         noise += self.process_noise.values()
         kept = {effect.spread for effect in self.random_effects}
         kept.update(a.correlation(b) for a in self.random_effects for b in self.random_effects)
         kept.update(self._parameters_behind(noise))
-        kept -= {*self.dynamic_parameters, *self._parameters_behind(predictions)}
+        kept -= self.predictive_parameters
         kept.update(chosen)
 
         def priors(part: Declarations | Condition) -> dict[str, Prior]:

@@ -1,6 +1,7 @@
 """The families that priors come from, before any truncation.
 
 SciPy is imported only for arrays and the rarer families, because every command parses a model.
+The densities are also traced onto lanes, arguments and all: see `tracing.py`.
 """
 
 import math
@@ -11,13 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from hortega.model.tracing import special
+
 Values = Any  # a float or an array of them
-
-
-def _special() -> Any:
-    from scipy import special
-
-    return special
 
 
 class Distribution(ABC):
@@ -54,7 +51,7 @@ class Symmetric(Distribution):
     def _quantile(self, p: Values) -> Values: ...
 
     def log_density(self, x: Values) -> Values:
-        return self._log_density((x - self.centre) / self.scale) - math.log(self.scale)
+        return self._log_density((x - self.centre) / self.scale) - np.log(self.scale)
 
     def tail(self, x: Values, upper: bool) -> Values:
         return self._cdf((x - self.centre) / (-self.scale if upper else self.scale))
@@ -68,12 +65,12 @@ class Normal(Symmetric):
         return -0.5 * (z * z + math.log(2 * math.pi))
 
     def _cdf(self, z: Values) -> Values:
-        return _special().ndtr(z) if np.ndim(z) else math.erfc(-z / math.sqrt(2)) / 2
+        return special.ndtr(z) if np.ndim(z) else math.erfc(-z / math.sqrt(2)) / 2
 
     def _quantile(self, p: Values) -> Values:
         from statistics import NormalDist
 
-        return _special().ndtri(p) if np.ndim(p) or not 0 < p < 1 else NormalDist().inv_cdf(p)
+        return special.ndtri(p) if np.ndim(p) or not 0 < p < 1 else NormalDist().inv_cdf(p)
 
 
 class Laplace(Symmetric):
@@ -90,7 +87,7 @@ class Laplace(Symmetric):
 
 class Cauchy(Symmetric):
     def _log_density(self, z: Values) -> Values:
-        return -2 * np.log(np.hypot(1, z)) - math.log(math.pi)
+        return -np.log1p(z * z) - math.log(math.pi)
 
     def _cdf(self, z: Values) -> Values:
         return np.arctan2(1, -z) / math.pi
@@ -124,11 +121,11 @@ class Exponentiated(Distribution):
 
     def log_density(self, x: Values) -> Values:
         log_x = np.log(x)
-        density = self.logarithm.log_density(log_x - math.log(self.unit)) - log_x
+        density = self.logarithm.log_density(log_x - np.log(self.unit)) - log_x
         return np.where(x > 0, density, -np.inf)
 
     def tail(self, x: Values, upper: bool) -> Values:
-        return self.logarithm.tail(np.log(x) - math.log(self.unit), upper)
+        return self.logarithm.tail(np.log(x) - np.log(self.unit), upper)
 
     def quantile(self, p: Values, upper: bool) -> Values:
         return self.unit * np.exp(self.logarithm.quantile(p, upper))
@@ -141,15 +138,15 @@ class Gamma(Distribution):
     support = (0.0, math.inf)
 
     def log_density(self, x: Values) -> Values:
-        constant = math.log(self.rate) - _special().gammaln(self.shape)
-        return _special().xlogy(self.shape - 1, self.rate * x) - self.rate * x + constant
+        constant = np.log(self.rate) - special.gammaln(self.shape)
+        return special.xlogy(self.shape - 1, self.rate * x) - self.rate * x + constant
 
     def tail(self, x: Values, upper: bool) -> Values:
-        function = _special().gammaincc if upper else _special().gammainc
+        function = special.gammaincc if upper else special.gammainc
         return function(self.shape, self.rate * x)
 
     def quantile(self, p: Values, upper: bool) -> Values:
-        function = _special().gammainccinv if upper else _special().gammaincinv
+        function = special.gammainccinv if upper else special.gammaincinv
         return function(self.shape, p) / self.rate
 
 
@@ -161,7 +158,7 @@ class Weibull(Distribution):
 
     def log_density(self, x: Values) -> Values:
         z = x / self.scale
-        return _special().xlogy(self.shape - 1, z) - z**self.shape + np.log(self.shape / self.scale)
+        return special.xlogy(self.shape - 1, z) - z**self.shape + np.log(self.shape / self.scale)
 
     def tail(self, x: Values, upper: bool) -> Values:
         hazard = np.power(x / self.scale, self.shape)
@@ -178,18 +175,18 @@ class Beta(Distribution):
     support = (0.0, 1.0)
 
     def log_density(self, x: Values) -> Values:
-        kernel = _special().xlogy(self.a - 1, x) + _special().xlog1py(self.b - 1, -x)
-        return kernel - _special().betaln(self.a, self.b)
+        kernel = special.xlogy(self.a - 1, x) + special.xlog1py(self.b - 1, -x)
+        return kernel - special.betaln(self.a, self.b)
 
     def tail(self, x: Values, upper: bool) -> Values:
-        return (_special().betaincc if upper else _special().betainc)(self.a, self.b, x)
+        return (special.betaincc if upper else special.betainc)(self.a, self.b, x)
 
     def quantile(self, p: Values, upper: bool) -> Values:
-        return (_special().betainccinv if upper else _special().betaincinv)(self.a, self.b, p)
+        return (special.betainccinv if upper else special.betaincinv)(self.a, self.b, p)
 
 
 @dataclass(frozen=True)
-class Family:
+class PriorFamily:
     """How a prior is written, and the distribution that it stands for.
 
     Attributes:
@@ -206,21 +203,23 @@ class Family:
 
 
 def _log_uniform(low: float, high: float) -> Distribution:
-    return Exponentiated(Uniform(math.log(low), math.log(high)), 1.0, (low, high))
+    return Exponentiated(Uniform(np.log(low), np.log(high)), 1.0, (low, high))
 
 
 PRIOR_FAMILIES = {
-    "normal": Family(("mean", "sd"), Normal, signed=("mean",)),
-    "lognormal": Family(("median", "sd_of_log"), lambda m, s: Exponentiated(Normal(0, s), m)),
-    "uniform": Family(("lo", "hi"), Uniform, signed=("lo", "hi")),
-    "loguniform": Family(("lo", "hi"), _log_uniform),
-    "halfnormal": Family(("sd",), lambda sd: Normal(0, sd), least=0.0),
-    "halfcauchy": Family(("scale",), lambda scale: Cauchy(0, scale), least=0.0),
-    "gamma": Family(("shape", "rate"), Gamma),
-    "exponential": Family(("rate",), lambda rate: Weibull(1, 1 / rate)),
-    "weibull": Family(("shape", "scale"), Weibull),
-    "beta": Family(("a", "b"), Beta),
-    "cauchy": Family(("median", "scale"), Cauchy, signed=("median",)),
-    "laplace": Family(("median", "scale"), Laplace, signed=("median",)),
-    "loglaplace": Family(("median", "scale_of_log"), lambda m, s: Exponentiated(Laplace(0, s), m)),
+    "normal": PriorFamily(("mean", "sd"), Normal, signed=("mean",)),
+    "lognormal": PriorFamily(("median", "sd_of_log"), lambda m, s: Exponentiated(Normal(0, s), m)),
+    "uniform": PriorFamily(("lo", "hi"), Uniform, signed=("lo", "hi")),
+    "loguniform": PriorFamily(("lo", "hi"), _log_uniform),
+    "halfnormal": PriorFamily(("sd",), lambda sd: Normal(0, sd), least=0.0),
+    "halfcauchy": PriorFamily(("scale",), lambda scale: Cauchy(0, scale), least=0.0),
+    "gamma": PriorFamily(("shape", "rate"), Gamma),
+    "exponential": PriorFamily(("rate",), lambda rate: Weibull(1, 1 / rate)),
+    "weibull": PriorFamily(("shape", "scale"), Weibull),
+    "beta": PriorFamily(("a", "b"), Beta),
+    "cauchy": PriorFamily(("median", "scale"), Cauchy, signed=("median",)),
+    "laplace": PriorFamily(("median", "scale"), Laplace, signed=("median",)),
+    "loglaplace": PriorFamily(
+        ("median", "scale_of_log"), lambda m, s: Exponentiated(Laplace(0, s), m)
+    ),
 }

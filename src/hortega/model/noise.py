@@ -2,7 +2,8 @@
 
 A family works on `Arguments`: arrays that broadcast together, under the keys "prediction",
 "scale" and the names of its options. Impossible arguments give NaN or -inf, so callers silence
-NumPy's floating-point warnings.
+NumPy's floating-point warnings. All but `draw` are also traced onto lanes (see `tracing.py`), so
+they use only ufuncs, `np.where` and `special`, and never branch on a value.
 """
 
 from __future__ import annotations
@@ -16,8 +17,12 @@ from typing import Any, Literal
 import numpy as np
 from sympy import Expr, Float
 
+from hortega.model.tracing import special
+
 Array = Any  # a float or an array of floats
 Arguments = Mapping[str, Array]
+Score = Mapping[str, Array]
+"""Weights on the changes of the arguments. Fisher's information is a sum of their squares."""
 Support = Literal["real", "positive", "non-negative", "counts"]
 
 
@@ -46,15 +51,30 @@ class Family(ABC):
         scale: What the second argument means, or None if there is none.
         options: The keyword options, with their defaults.
         support: The values that it can produce.
+        censors_zero: Whether zero stands for every value below it, and so has a mass of its own.
     """
 
     scale: str | None
     options: Mapping[str, float] = field(default_factory=dict)
     support: Support = "real"
+    censors_zero: bool = False
+
+    @property
+    def arguments(self) -> tuple[str, ...]:
+        """The keys of its `Arguments`."""
+        return "prediction", *["scale"] * (self.scale is not None), *self.options
+
+    def log_likelihood(self, y: Array, given: Arguments, side: int = 0) -> Array:
+        """As `log_density`, or the tail below or above `y` for a `side` of -1 or 1."""
+        return self.log_tail(y, given, upper=side > 0) if side else self.log_density(y, given)
+
+    def sides(self, y: Array, censoring: Array) -> Array:
+        """The side by which each value is scored, given the one that its table states."""
+        return np.where(self.censors_zero & (y == 0) & (censoring == 0), -1, censoring)
 
     @abstractmethod
     def log_density(self, y: Array, given: Arguments) -> Array:
-        """The log density of `y`, or its log probability where `y` has mass of its own."""
+        """The log density of `y`, or the log probability of a count."""
 
     @abstractmethod
     def log_tail(self, y: Array, given: Arguments, *, upper: bool) -> Array:
@@ -69,6 +89,10 @@ class Family(ABC):
         """The sd of the normal noise that would tell as much about the prediction."""
 
     @abstractmethod
+    def scores(self, given: Arguments) -> list[Score]:
+        """What an uncensored measurement tells of the arguments: first of the prediction."""
+
+    @abstractmethod
     def of_mean(self, given: Arguments, y: Array, n: Array, sem: Array) -> Arguments:
         """The arguments for a mean of `n` values near `y`, with a further standard error."""
 
@@ -78,13 +102,16 @@ class _Normal:
         return -0.5 * (z * z + math.log(2 * math.pi))
 
     def log_cdf(self, z: Array, given: Arguments) -> Array:
-        return _special().log_ndtr(z)
+        return special.log_ndtr(z)
 
     def draw(self, given: Arguments, rng: np.random.Generator) -> Array:
         return rng.standard_normal(_shape(given))
 
     def information(self, given: Arguments) -> Array:
         return 1.0
+
+    def spread_scores(self, given: Arguments) -> list[Score]:
+        return [{"log_scale": math.sqrt(2)}]
 
 
 class _Laplace:
@@ -100,21 +127,34 @@ class _Laplace:
     def information(self, given: Arguments) -> Array:
         return 1.0
 
+    def spread_scores(self, given: Arguments) -> list[Score]:
+        return [{"log_scale": 1.0}]
+
 
 class _Student:
     def log_density(self, z: Array, given: Arguments) -> Array:
-        df, gammaln = given["df"], _special().gammaln
+        df, gammaln = given["df"], special.gammaln
         constant = gammaln((df + 1) / 2) - gammaln(df / 2) - 0.5 * np.log(math.pi * df)
         return constant - (df + 1) / 2 * np.log(1 + z * z / df)
 
     def log_cdf(self, z: Array, given: Arguments) -> Array:
-        return np.log(_special().stdtr(given["df"], z))
+        return np.log(special.stdtr(given["df"], z))
 
     def draw(self, given: Arguments, rng: np.random.Generator) -> Array:
         return rng.standard_t(_positive(given["df"]), size=_shape(given))
 
     def information(self, given: Arguments) -> Array:
         return (given["df"] + 1) / (given["df"] + 3)
+
+    def spread_scores(self, given: Arguments) -> list[Score]:
+        """The Cholesky factor of the information of Lange, Little and Taylor (1989)."""
+        df = given["df"]
+        first = np.sqrt(2 * df / (df + 3))
+        shared = -2 / ((df + 1) * (df + 3) * first)
+        whole = (special.polygamma(1, df / 2) - special.polygamma(1, (df + 1) / 2)) / 4
+        whole = whole - (df + 5) / (2 * df * (df + 1) * (df + 3))
+        rest = np.sqrt(np.maximum(whole - shared * shared, 0.0))
+        return [{"log_scale": first, "df": shared}, {"df": rest}]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,6 +175,10 @@ class _Additive(Family):
         """The log of how much the axis is stretched at `y`."""
         return 0.0
 
+    def bending(self, y: Array, given: Arguments) -> Score:
+        """The slope of `log_slope` in each option."""
+        return {}
+
     def log_density(self, y: Array, given: Arguments) -> Array:
         z = self.gap(y, given) / given["scale"]
         stretch = self.log_slope(y, given) - np.log(given["scale"])
@@ -150,6 +194,16 @@ class _Additive(Family):
     def width(self, given: Arguments) -> Array:
         slope = np.exp(self.log_slope(np.abs(given["prediction"]), given))
         return given["scale"] / (slope * np.sqrt(self.shape.information(given)))
+
+    def scores(self, given: Arguments) -> list[Score]:
+        """An option that bends the axis counts by how it scales noise of the usual size."""
+        usual = self.moved(given["scale"], {**given, "prediction": np.abs(given["prediction"])})
+        bending = {key: -slope for key, slope in self.bending(usual, given).items()}
+        log_scale = {"scale": 1 / given["scale"], **bending}
+        first, *others = map(dict, self.shape.spread_scores(given))
+        weight = first.pop("log_scale")
+        first |= {key: weight * slope for key, slope in log_scale.items()}
+        return [{"prediction": 1 / self.width(given)}, first, *others]
 
     def of_mean(self, given: Arguments, y: Array, n: Array, sem: Array) -> Arguments:
         # The delta method carries the error onto the axis, whose slope has no bound at zero.
@@ -187,6 +241,9 @@ class _Arcsinh(_Additive):
         ratio = y / given["knee"]
         return -0.5 * np.log(1 + ratio * ratio)
 
+    def bending(self, y: Array, given: Arguments) -> Score:
+        return {"knee": y * y / (given["knee"] * (y * y + given["knee"] ** 2))}
+
     def of_mean(self, given: Arguments, y: Array, n: Array, sem: Array) -> Arguments:
         return super().of_mean(given, np.abs(y), n, sem)
 
@@ -209,29 +266,25 @@ class _BoxCox(_Additive):
     def log_slope(self, y: Array, given: Arguments) -> Array:
         return (given["power"] - 1) * np.log(np.maximum(y / given["level"], 1e-300))
 
-    def log_density(self, y: Array, given: Arguments) -> Array:
-        density = np.asarray(super().log_density(y, given))
-        if np.any(y == 0):
-            zero = np.broadcast_to(y == 0, density.shape)
-            there = {key: np.broadcast_to(value, zero.shape)[zero] for key, value in given.items()}
-            density[zero] = self.log_tail(0.0, there, upper=False)
-        return density
+    def bending(self, y: Array, given: Arguments) -> Score:
+        level = given["level"]
+        return {"power": np.log(y / level), "level": (1 - given["power"]) / level}
 
     @staticmethod
     def _raised(y: Array, given: Arguments) -> Array:
         # A model may predict below zero, so the axis carries on there as its mirror image.
-        return np.copysign(np.exp(given["power"] * np.log(np.abs(y) / given["level"])), y)
+        return np.copysign(np.power(np.abs(y) / given["level"], given["power"]), y)
 
 
 class _Gamma(Family):
     def log_density(self, y: Array, given: Arguments) -> Array:
         shape = _positive(given["scale"]) ** -2
         x = shape * y / given["prediction"]
-        return shape * np.log(x) - x - np.log(y) - _special().gammaln(shape)
+        return shape * np.log(x) - x - np.log(y) - special.gammaln(shape)
 
     def log_tail(self, y: Array, given: Arguments, *, upper: bool) -> Array:
         shape = _positive(given["scale"]) ** -2
-        tail = _special().gammaincc if upper else _special().gammainc
+        tail = special.gammaincc if upper else special.gammainc
         return np.log(tail(shape, shape * y / given["prediction"]))
 
     def draw(self, given: Arguments, rng: np.random.Generator) -> Array:
@@ -240,6 +293,14 @@ class _Gamma(Family):
 
     def width(self, given: Arguments) -> Array:
         return given["scale"] * given["prediction"]
+
+    def scores(self, given: Arguments) -> list[Score]:
+        shape = given["scale"] ** -2
+        of_shape = np.sqrt(np.maximum(special.polygamma(1, shape) - 1 / shape, 0.0))
+        return [
+            {"prediction": 1 / self.width(given)},
+            {"scale": 2 * shape * of_shape / given["scale"]},
+        ]
 
     def of_mean(self, given: Arguments, y: Array, n: Array, sem: Array) -> Arguments:
         scale = np.sqrt(given["scale"] ** 2 / n + np.where(sem > 0, sem / y, 0.0) ** 2)
@@ -250,7 +311,7 @@ class _Counts(Family):
     """Poisson counts or, with a scale, negative binomial. A mean of n is scored by its total."""
 
     def log_density(self, y: Array, given: Arguments) -> Array:
-        special, (n, mean, size) = _special(), self._totals(given)
+        n, mean, size = self._totals(given)
         count = np.rint(n * y)
         common = special.xlogy(count, mean) - special.gammaln(count + 1)
         if size is None:
@@ -259,7 +320,7 @@ class _Counts(Family):
         return common + ways - (count + size) * np.log1p(mean / size)
 
     def log_tail(self, y: Array, given: Arguments, *, upper: bool) -> Array:
-        special, (n, mean, size) = _special(), self._totals(given)
+        n, mean, size = self._totals(given)
         first_above = np.ceil(n * y) if upper else np.floor(n * y) + 1
         if size is None:
             tail = (special.gammainc if upper else special.gammaincc)(first_above, mean)
@@ -267,7 +328,7 @@ class _Counts(Family):
             tail = special.betainc(first_above, size, mean / (mean + size))
         else:
             tail = special.betainc(size, first_above, size / (mean + size))
-        return np.log(np.where(first_above > 0, tail, float(upper)))
+        return np.where(first_above > 0, np.log(tail), 0.0 if upper else -np.inf)
 
     def draw(self, given: Arguments, rng: np.random.Generator) -> Array:
         n, mean, size = self._totals(given)
@@ -280,6 +341,12 @@ class _Counts(Family):
         n, mean, size = self._totals(given)
         return np.sqrt(mean if size is None else mean + mean**2 / size) / n
 
+    def scores(self, given: Arguments) -> list[Score]:
+        """That of the size has no closed form, and is taken from the change in the variance."""
+        _, mean, size = self._totals(given)
+        of_size = {} if size is None else {"scale": mean / (mean + size) / given["scale"] / 2**0.5}
+        return [{"prediction": 1 / self.width(given)}, of_size]
+
     def of_mean(self, given: Arguments, y: Array, n: Array, sem: Array) -> Arguments:
         return {**given, "n": n}
 
@@ -287,12 +354,6 @@ class _Counts(Family):
         n = given.get("n", 1.0)
         size = None if self.scale is None else n * _positive(given["scale"])
         return n, n * np.maximum(given["prediction"], 0.0), size
-
-
-def _special() -> Any:
-    import scipy.special
-
-    return scipy.special
 
 
 def _shape(given: Arguments) -> tuple[int, ...]:
@@ -315,6 +376,7 @@ FAMILIES: Mapping[str, Family] = {
         scale="scale",
         options={"power": 0.5, "level": 1.0, "df": 4.0},
         support="non-negative",
+        censors_zero=True,
     ),
     "gamma": _Gamma(scale="cv", support="positive"),
     "poisson": _Counts(scale=None, support="counts"),

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hortega.core.errors import ModelError, suggest
-from hortega.model.distributions import PRIOR_FAMILIES, Distribution
+from hortega.model.distributions import PRIOR_FAMILIES, Distribution, Values
 
 WIDE_SD_OF_LOG = 2.3  # one sd is a factor of ten
 WIDE_RELATIVE_SD = 10.0
@@ -73,13 +73,15 @@ class Prior:
         """The value with half of the probability on either side."""
         return float(self.quantile(0.5))
 
+    @property
+    def terms(self) -> tuple[float, ...]:
+        """All that `truncated_log_density` needs to know of the prior, beside its family."""
+        return *self.support, math.log(abs(self._window[2])), *self.arguments
+
     def log_density(self, x: ArrayLike) -> NDArray[np.float64]:
         """The log of the normalised density: minus infinity outside the support."""
-        values = np.asarray(x, dtype=float)
-        low, high = self.support
         with np.errstate(all="ignore"):
-            density = self._whole.log_density(values) - math.log(abs(self._window[2]))
-        return np.where((values >= low) & (values <= high) & np.isfinite(values), density, -np.inf)
+            return np.asarray(truncated_log_density(self.family, np.asarray(x, float), *self.terms))
 
     def cdf(self, x: ArrayLike) -> NDArray[np.float64]:
         """The probability of a value below x."""
@@ -100,6 +102,14 @@ class Prior:
         bounds = {"lower": self.lower, "upper": self.upper}
         parts += [f"{name}={number_text(x)}" for name, x in bounds.items() if math.isfinite(x)]
         return f"{self.family}({', '.join(parts)})"
+
+
+def truncated_log_density(
+    family: str, x: Values, low: Values, high: Values, log_mass: Values, *arguments: Values
+) -> Values:
+    """For arrays and for traced values."""
+    density = PRIOR_FAMILIES[family].build(*arguments).log_density(x) - log_mass
+    return np.where((x >= low) & (x <= high) & (np.abs(x) < np.inf), density, -np.inf)
 
 
 def wide_prior(value: float) -> Prior:

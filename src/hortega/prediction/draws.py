@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sympy import Expr
 
+from hortega.core import triangular
 from hortega.core.arrays import Floats, Integers
 from hortega.core.errors import InputError, require_known
-from hortega.data.runs import ABOVE, BELOW
 from hortega.data.units import read_beside
 from hortega.likelihood.effects import Effect, Level, correlation_names, is_positive
 from hortega.model.functions import symbol
@@ -65,7 +65,7 @@ class ModelDraws:
             level, names = _level(model, label)
             rows = np.array([np.broadcast_to(parameters.get(k, nominal[k]), count) for k in names])
             normals = rng.standard_normal((len(level.effects), 1, count))
-            deviations = level.scatter(level.root(rows), normals)[:, 0]
+            deviations = triangular.multiply(level.root(rows), normals)[:, 0]
             for effect, deviation in zip(level.effects, deviations, strict=True):
                 if (name := effect.parameter) in nominal:
                     typical = np.asarray(parameters.get(name, nominal[name]))
@@ -162,12 +162,11 @@ class ModelForecaster(Candidate):
         runs, found = data.runs, np.empty(len(data))
         solved = solve_rows(self.model_draws, data, "new_study", DRAWS, self.seed or 0)
         for draws, variable, rows, given in solved:
-            family, values, sides = draws.family(variable), runs.values[rows], runs.censoring[rows]
+            family, values = draws.family(variable), runs.values[rows]
+            sides, logs = family.sides(values, runs.censoring[rows]), np.full(len(rows), np.nan)
             with np.errstate(all="ignore"):
-                logs = family.log_density(values, given)
-                for side in {BELOW, ABOVE}.intersection(sides):
-                    tail = family.log_tail(values, given, upper=side == ABOVE)
-                    logs = np.where(sides == side, tail, logs)
+                for side in np.unique(sides):
+                    logs = np.where(sides == side, family.log_likelihood(values, given, side), logs)
             found[rows] = log_mean(logs)
         return found
 

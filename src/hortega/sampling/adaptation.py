@@ -11,40 +11,40 @@ from hortega.core.arrays import Floats
 from hortega.sampling.crew import Crew
 from hortega.sampling.groups import Grouped
 from hortega.sampling.mixture import fit_mixture
-from hortega.sampling.moves import DIFFERENCE_ODDS, FIRST_ODDS, Kernel, Record
+from hortega.sampling.moves import DIFFERENCE_ODDS, FIRST_ODDS, MoveStatistics, TransitionKernel
 from hortega.sampling.targets import State, Target
 
 
-def part_groups(target: Target, pooled: State, crew: Crew) -> Floats:
+def part_groups(grouped: Grouped, pooled: State, crew: Crew) -> Floats:
     """A population from the pooled model's, once the groups have drawn apart.
 
     Spreads and correlations are held until then. While the noise still explains the differences
     between groups the spreads would collapse, and one near zero is slow to recover.
     """
+    target: Target = grouped
     count = 16 * int(np.clip(0.25 * target.overhead / target.cost, 2, 16))
     count = max(count, 16 * math.ceil(target.outer / 4))
-    space, rng = target.problem.space, crew.generator()
+    density, rng = grouped.hierarchy, crew.generator()
     free = 0.1 * rng.standard_normal((target.size, count))
-    free[: space.shared] = pooled.points[:, rng.integers(len(pooled), size=count)]
-    shares = {effect.spread: 0.3 for effect in space.effects}
-    shares |= {i: 0.5 for level in space.levels.values() for i in level.correlations.values()}
-    spreads = [index for index in shares if index < space.shared]
+    free[: density.shared] = pooled.points[:, rng.integers(len(pooled), size=count)]
+    shares = dict.fromkeys(density.spreads, 0.3) | dict.fromkeys(density.correlations, 0.5)
+    spreads = list(shares)
     for index in spreads:
         free[index] = np.quantile(pooled.points[index], shares[index])
-    state = target.evaluate(target.locate(space.to_values(free.T).T), crew.tally)
+    state = target.evaluate(target.locate(density.unpack(free)[0]), crew.tally)
     mixture = fit_mixture(
         free[: target.outer] + 0.1 * rng.random((target.outer, count)), np.ones(count), 1
     )
     for _ in range(12):
         target, before = _refit(target, state, crew)
-        kernel = Kernel(target, mixture, before.points[: target.outer], DIFFERENCE_ODDS)
+        kernel = TransitionKernel(target, mixture, before.points[: target.outer], DIFFERENCE_ODDS)
         state = crew.stir(kernel, before, 8)[0]
         if not _drifts(before, state, target.outer, 0.6):
             break
-    free = space.to_free(state.values.T).T
+    free = density.locate(state.values)
     free[spreads] += 0.25 * rng.standard_normal((len(spreads), count))
-    shared = space.shared_values(free[: space.shared])[0]
-    return np.concatenate([shared, state.values[space.shared :]])
+    shared = density.shared_values(free[: density.shared])[0]
+    return np.concatenate([shared, state.values[density.shared :]])
 
 
 def _refit(
@@ -60,7 +60,7 @@ def _refit(
 
 def adapt(
     target: Target, state: State, trail: State, crew: Crew, attempt: int, ess: int
-) -> tuple[Kernel, State, State, Record]:
+) -> tuple[TransitionKernel, State, State, MoveStatistics]:
     """Refit the proposals to the population's trail until it settles and they stop improving.
 
     A long run is worth a fit to more draws. Later attempts take longer, and like groups
@@ -80,7 +80,11 @@ def adapt(
         )
         # Steps within the mixture cannot go far beyond where the population has been.
         chosen = 0.25 * odds + 0.75 * DIFFERENCE_ODDS if drifting else odds
-        kernel, before, settled = Kernel(target, mixture, archive, chosen), state, not drifting
+        kernel, before, settled = (
+            TransitionKernel(target, mixture, archive, chosen),
+            state,
+            not drifting,
+        )
         state, trail, record = crew.stir(kernel, state, sweeps, kept=kept)
         odds, enough = record.odds(), effective >= min(wanted, len(trail)) or sweeps >= 64
         effective = min(len(trail), len(state) * (1 + sweeps * record.stride / 3))

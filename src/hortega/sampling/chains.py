@@ -11,12 +11,12 @@ import numpy as np
 from hortega.core.arrays import Floats
 from hortega.core.progress import progress
 from hortega.core.workers import Workers
-from hortega.likelihood.problem import MOST_STEPS, Problem
 from hortega.sampling.adaptation import adapt, part_groups
 from hortega.sampling.crew import MOST_JOBS, Crew
+from hortega.sampling.density import Hierarchy, LogDensity
 from hortega.sampling.diagnostics import Diagnosis, diagnose
 from hortega.sampling.groups import Grouped
-from hortega.sampling.moves import Kernel, Record
+from hortega.sampling.moves import MoveStatistics, TransitionKernel
 from hortega.sampling.search import search
 from hortega.sampling.targets import State, Tally, Target
 
@@ -42,18 +42,20 @@ class Plan:
 
 
 def sample(
-    problem: Problem, ess: int, seed: int, workers: Workers, effort: float
+    density: LogDensity, ess: int, seed: int, workers: Workers, effort: float
 ) -> tuple[Floats, Diagnosis, Tally]:
     """Draws (chain, draw, parameter), which have converged unless the budget ran out."""
-    grouped = bool(problem.space.effects)
-    cost = Target(problem).cost
+    cost = density.timing[0]
     budget = effort * float(np.clip(3e6 * cost, 20, 600)) * max(1, ess / 4000)
     with progress("Calibrating") as advance, np.errstate(all="ignore"):
         crew = Crew(np.random.SeedSequence(seed), workers, budget, advance)
-        state, steps = search(problem.pooled() if grouped else problem, crew)
-        limited = problem.limited(min(30 * steps, MOST_STEPS))
-        target = Grouped(limited) if grouped else Target(limited)
-        values = part_groups(target, state, crew) if grouped else state.values
+        if isinstance(density, Hierarchy):
+            state, steps = search(density.pooled(), crew)
+            target: Target = (grouped := Grouped(density.limited(30 * steps)))
+            values = part_groups(grouped, state, crew)
+        else:
+            state, steps = search(density, crew)
+            target, values = Target(density.limited(30 * steps)), state.values
         state = trail = target.evaluate(target.locate(values), crew.tally)
         for attempt in range(MOST_ATTEMPTS):
             kernel, state, trail, record = adapt(target, state, trail, crew, attempt, ess)
@@ -72,7 +74,7 @@ def sample(
     return draws, diagnosis, crew.tally
 
 
-def _plan(kernel: Kernel, record: Record, ess: int, attempt: int) -> Plan:
+def _plan(kernel: TransitionKernel, record: MoveStatistics, ess: int, attempt: int) -> Plan:
     """Few long chains if their steps come in batches, and otherwise enough to fill a batch."""
     cost, overhead = kernel.target.cost, kernel.target.overhead
     acceptance = record.acceptance
@@ -96,7 +98,7 @@ def _plan(kernel: Kernel, record: Record, ess: int, attempt: int) -> Plan:
     return Plan(teams, team, leaps, thin, teams * cycle / (leaps + 1))
 
 
-def _with_local_steps(kernel: Kernel, plan: Plan) -> Kernel:
+def _with_local_steps(kernel: TransitionKernel, plan: Plan) -> TransitionKernel:
     """Fresh draws stick just where leaps do, so leave room in the sweeps for other steps."""
     fresh = min(kernel.odds[0], 0.0 if plan.leaps and not kernel.target.groups else 0.6)
     local = kernel.odds[1:] * (1 - fresh) / (1 - kernel.odds[0])
@@ -104,7 +106,7 @@ def _with_local_steps(kernel: Kernel, plan: Plan) -> Kernel:
 
 
 def _run(
-    kernel: Kernel, population: State, plan: Plan, ess: int, crew: Crew, patient: bool
+    kernel: TransitionKernel, population: State, plan: Plan, ess: int, crew: Crew, patient: bool
 ) -> tuple[Floats, Diagnosis]:
     """Lengthen chains until they converge. Unless `patient`, give up on a poor kernel."""
     chosen = np.resize(crew.generator().permutation(len(population)), plan.chains)
@@ -135,13 +137,13 @@ def _run(
 
 
 def _advance(
-    kernel: Kernel,
+    kernel: TransitionKernel,
     leaps: int,
     count: int,
     thin: int,
     state: State,
     rng: np.random.Generator,
-    record: Record,
+    record: MoveStatistics,
 ) -> tuple[State, Floats]:
     """`count` further draws of a team, as (parameter, chain, draw)."""
     kept, left = [], count * thin

@@ -11,7 +11,7 @@ import numpy as np
 
 from hortega.core.progress import Advance
 from hortega.core.workers import Workers, is_cluster, spread
-from hortega.sampling.moves import Kernel, Record
+from hortega.sampling.moves import MoveStatistics, TransitionKernel
 from hortega.sampling.targets import State, Tally
 
 Job = TypeVar("Job")
@@ -42,14 +42,14 @@ class Crew:
 
     def run(
         self,
-        work: Callable[[Job, np.random.Generator, Record], Outcome],
+        work: Callable[[Job, np.random.Generator, MoveStatistics], Outcome],
         jobs: Sequence[Job],
         seconds: float,
-    ) -> tuple[list[Outcome], Record]:
+    ) -> tuple[list[Outcome], MoveStatistics]:
         """Do jobs of about `seconds` each, here if they are too small to send."""
         least = CLUSTER_JOB if is_cluster(self.workers) else THREAD_JOB
         workers = self.workers if len(jobs) > 1 and seconds > least else 1
-        outcomes, total = [], Record()
+        outcomes, total = [], MoveStatistics()
         seeded = zip(jobs, self.seeds.spawn(len(jobs)), strict=True)
         for outcome, record in spread(partial(_do, work), seeded, workers):
             outcomes.append(outcome)
@@ -59,8 +59,13 @@ class Crew:
         return outcomes, total
 
     def stir(
-        self, kernel: Kernel, state: State, most: int, distance: float = np.inf, kept: int = 0
-    ) -> tuple[State, State, Record]:
+        self,
+        kernel: TransitionKernel,
+        state: State,
+        most: int,
+        distance: float = np.inf,
+        kept: int = 0,
+    ) -> tuple[State, State, MoveStatistics]:
         """Sweep a population `most` times, or until it has travelled `distance`.
 
         With `kept`, also gives about that many of the populations on the way, and tries leaps.
@@ -76,22 +81,22 @@ class Crew:
 
 
 def _do(
-    work: Callable[[Job, np.random.Generator, Record], Outcome],
+    work: Callable[[Job, np.random.Generator, MoveStatistics], Outcome],
     seeded: tuple[Job, np.random.SeedSequence],
-) -> tuple[Outcome, Record]:
-    record = Record()
+) -> tuple[Outcome, MoveStatistics]:
+    record = MoveStatistics()
     with np.errstate(all="ignore"):
         return work(seeded[0], np.random.default_rng(seeded[1]), record), record
 
 
 def _stir(
-    kernel: Kernel,
+    kernel: TransitionKernel,
     most: int,
     kept: int,
     distance: float,
     state: State,
     rng: np.random.Generator,
-    record: Record,
+    record: MoveStatistics,
 ) -> tuple[State, State]:
     trail, gap = [], max(1, most // (2 * max(kept, 1)))
     for sweeps in range(1, most + 1):

@@ -13,12 +13,12 @@ from copy import copy
 
 import numpy as np
 
+from hortega.core import triangular
 from hortega.core.arrays import Floats
-from hortega.likelihood.problem import Problem
 from hortega.sampling.bends import Bends
+from hortega.sampling.density import Hierarchy
 from hortega.sampling.targets import State, Tally, Target
 
-STEP = 3e-4
 LINEARISED_AT = 24  # points of the population
 
 
@@ -29,18 +29,11 @@ class Grouped(Target):
     labels), and then the residuals by effect and group.
     """
 
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        self.space = space = problem.space
-        label = max(space.effects, key=lambda effect: len(effect.groups)).label
-        self.level = level = space.levels[label]
-        self.effects, self.inner = level.effects, level.columns
-        self.others = np.setdiff1d(np.arange(self.size), self.inner)
+    def __init__(self, hierarchy: Hierarchy) -> None:
+        super().__init__(hierarchy)
+        self.hierarchy, self.inner, self.others = hierarchy, hierarchy.inner, hierarchy.outer
         self.outer, (depth, self.groups) = len(self.others), self.inner.shape
         self.overhead *= 2
-        members = problem.rows.members[label]
-        self._order = np.argsort(members, kind="stable")
-        self._firsts = np.searchsorted(members[self._order], np.arange(self.groups))
         self._origin = np.zeros((self.outer, 1))
         self._precision = np.zeros((depth, depth, self.groups, 1))
         self._centre = np.zeros((depth, self.groups, 1))
@@ -50,8 +43,8 @@ class Grouped(Target):
         self._bends: Bends | None = None
 
     def evaluate(self, points: Floats, tally: Tally) -> State:
-        outer, shared = points[: self.outer], self.space.shared
-        values, base = self.space.shared_values(outer[:shared])
+        outer, shared = points[: self.outer], self.hierarchy.shared
+        values, base = self.hierarchy.shared_values(outer[:shared])
         root, mean, prior = self._frame(outer, values)
         residuals, stretch = points[self.outer :].reshape(mean.shape), np.zeros(1)
         if self._bends:
@@ -63,12 +56,12 @@ class Grouped(Target):
         free = np.empty_like(points)
         free[self.others], free[self.inner] = (
             outer,
-            (standard := self.level.standardise(prior, deviations)),
+            (standard := triangular.solve(prior, deviations)),
         )
-        values = self.space.with_groups(values, free)
-        pointwise, failed = self.problem.evaluate_rows(values.T)
+        values = self.hierarchy.with_groups(values, free)
+        terms, failed = self.hierarchy.by_group(values)
         self.count(values, failed & (base > -np.inf), tally)
-        terms = self._by_group(pointwise) + stretch
+        terms += stretch
         for i, z in enumerate(standard):
             terms -= 0.5 * z * z + np.log(root[i][i] * prior[i, i])
         base -= 0.5 * (outer[shared:] ** 2).sum(axis=0)
@@ -77,7 +70,7 @@ class Grouped(Target):
     def locate(self, values: Floats) -> Floats:
         free = super().locate(values)
         root, mean, prior = self._frame(free[self.others], values)
-        deviations, depth = self.level.scatter(prior, free[self.inner]), len(root)
+        deviations, depth = triangular.multiply(prior, free[self.inner]), len(root)
         residuals = -mean
         for i in range(depth):
             residuals[i] += sum(root[j][i] * deviations[j] for j in range(i, depth))
@@ -100,42 +93,21 @@ class Grouped(Target):
     def _linearised(self, state: State, tally: Tally) -> Grouped:
         """Average the Gauss-Newton approximation of each group's likelihood over the population."""
         state = state[np.linspace(0, len(state) - 1, LINEARISED_AT).astype(np.int64)]
-        outer, depth = state.points[: self.outer], len(self.effects)
-        axes = np.array([effect.axis(state.values[effect.columns]) for effect in self.effects])
-        spreads = self.space.extended(state.values)[[effect.spread for effect in self.effects]]
-        steps = STEP * np.concatenate([self.space.scales[self.others], spreads.mean(axis=1)])
-        free = np.zeros((self.size, 1 + len(steps), len(state)))
-        free[self.others] = outer[:, None]
-        free[self.others, 1 + np.arange(self.outer)] += steps[: self.outer, None]
-        values = self.space.to_values(free.reshape(self.size, -1).T).T.reshape(free.shape)
-        for i, effect in enumerate(self.effects, self.outer):
-            values[effect.columns] = state.values[effect.columns, None]
-            values[effect.columns, 1 + i] = effect.apply(state.values[effect.columns], steps[i])
-        gradient, shift, stretch = self.slopes(values, steps[:, None], tally)
-
-        information = np.array(
-            [
-                self._by_group(shift * shift[:, [i]] + 2 * stretch * stretch[:, [i]])
-                for i in range(self.outer, self.outer + depth)
-            ]
-        )  # (effect, group, direction, point)
-        importance = (shift[:, self.outer :] ** 2).sum(axis=1, keepdims=True) + 1e-100
-        stretches = self._by_group(stretch[:, : self.outer] * importance)
+        outer, axes = state.points[: self.outer], self.hierarchy.on_axes(state.values)
+        gradient, information, stretch = self.hierarchy.group_information(state.values)
+        self.count_slopes(state.values, information.shape[2], tally)
         fitted = copy(self)
         fitted._bends = None
         fitted._origin = outer.mean(axis=1, keepdims=True)
         fitted._centre = axes.mean(axis=2, keepdims=True)
-        fitted._stretch = (stretches / self._by_group(importance)).mean(axis=2)
+        fitted._stretch = stretch.mean(axis=2)
         sharpness = fitted._sharpness(outer - fitted._origin)
         information = (information / sharpness[:, None]).mean(axis=3)
         fitted._coupling = information[..., : self.outer]
         fitted._precision = information[..., self.outer :].swapaxes(1, 2)[..., None]
-        pull = self._by_group(gradient[:, self.outer :]).swapaxes(0, 1) / sharpness
+        pull = gradient / sharpness
         fitted._pull = np.where(np.isfinite(pull), pull, 0.0).mean(axis=2, keepdims=True)
         return fitted
-
-    def _by_group(self, rows: Floats) -> Floats:
-        return np.add.reduceat(rows[self._order], self._firsts, axis=0)
 
     def _sharpness(self, offsets: Floats) -> Floats:
         """How many times more precise each group's data are than at the origin."""
@@ -143,17 +115,15 @@ class Grouped(Target):
 
     def _frame(self, outer: Floats, values: Floats) -> tuple[list[list[Floats]], Floats, Floats]:
         """For the groups' deviations: L with LLᵀ their precision, Lᵀ mean, and the prior's root."""
-        extended, offsets = self.space.extended(values), outer - self._origin
-        typical = np.array([effect.axis(extended[effect.typical]) for effect in self.effects])
-        prior = self.level.root(extended)
-        inverse = self.level.standardise(prior, np.eye(len(prior))[..., None])
+        (typical, prior), offsets = self.hierarchy.group_prior(values), outer - self._origin
+        inverse = triangular.solve(prior, np.eye(len(prior))[..., None])
         precision = (inverse[:, :, None] * inverse[:, None]).sum(axis=0)
         sharpness = self._sharpness(offsets)
         pull = self._pull - self._coupling @ offsets
         mean = sharpness * (pull - (self._precision * (typical - self._centre)).sum(axis=1))
         # Cholesky and forward substitution by hand: the matrices are tiny, and there are many.
         root: list[list[Floats]] = []
-        for i in range(len(self.effects)):
+        for i in range(len(prior)):
             row: list[Floats] = []
             root.append(row)
             for j in range(i + 1):

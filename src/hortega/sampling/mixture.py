@@ -18,7 +18,7 @@ MOST_COMPONENTS = 40
 TWO_HUMPS = 1.6  # kurtosis less squared skewness: 1 for two points, 1.8 if flat, 3 if normal
 
 
-class Mixture:
+class StudentMixture:
     """Components with `shares` (k,), `centres` (k, d), scale matrices (k, d, d) and `df` (k,)."""
 
     def __init__(self, shares: Floats, centres: Floats, scales: Floats, df: Floats) -> None:
@@ -32,7 +32,7 @@ class Mixture:
         self._bounds = np.cumsum(self.shares)[:-1]
 
     @classmethod
-    def of(cls, parts: Sequence[Mixture]) -> Mixture:
+    def of(cls, parts: Sequence[StudentMixture]) -> StudentMixture:
         """An even mixture of mixtures."""
         keys = ("shares", "centres", "scales", "df")
         return cls(*(np.concatenate([getattr(part, key) for part in parts]) for key in keys))
@@ -83,7 +83,9 @@ class Mixture:
         return np.asarray(normals.T)
 
 
-def fit_mixture(points: Floats, weights: Floats, effective: float, heavy: bool = False) -> Mixture:
+def fit_mixture(
+    points: Floats, weights: Floats, effective: float, heavy: bool = False
+) -> StudentMixture:
     """Fit by EM, splitting components for as long as `effective` independent points justify it."""
     _, distinct, copies = np.unique(points.sum(axis=0), return_index=True, return_inverse=True)
     points, weights = points[:, distinct], np.bincount(copies, weights) / weights.sum()
@@ -114,7 +116,7 @@ def fit_mixture(points: Floats, weights: Floats, effective: float, heavy: bool =
     df = 4.0 + size / 4 if heavy else 6.0 + size / 2
     # A Student's scale is set between matching the centre of the component and its variance.
     scales = np.concatenate([scales * (df - 1) / df, GUARD_WIDTH**2 * np.eye(size)[None]])
-    return Mixture(
+    return StudentMixture(
         np.append(shares * (1 - GUARD_SHARE), GUARD_SHARE),
         centre + np.concatenate([centres, np.zeros((1, size))]) @ root.T,
         root @ scales @ root.T,

@@ -8,7 +8,7 @@ import numpy as np
 
 from hortega.core.arrays import Floats
 from hortega.core.workers import checkpoint
-from hortega.sampling.mixture import Mixture
+from hortega.sampling.mixture import StudentMixture
 from hortega.sampling.targets import State, Tally, Target
 
 # The ladder of steps: within the mixture (1 is a fresh draw), and then along the difference of two
@@ -22,7 +22,7 @@ RESIDUAL_DF = 10.0
 
 
 @dataclass
-class Record:
+class MoveStatistics:
     """How often each step of the ladder was tried, and how far it carried the chains."""
 
     tally: Tally = field(default_factory=Tally)
@@ -31,7 +31,7 @@ class Record:
     leaps: int = 0
     landed: int = 0
 
-    def add(self, other: Record) -> None:
+    def add(self, other: MoveStatistics) -> None:
         self.tally.add(other.tally)
         self.tried, self.travelled = self.tried + other.tried, self.travelled + other.travelled
         self.leaps, self.landed = self.leaps + other.leaps, self.landed + other.landed
@@ -53,11 +53,11 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Kernel:
+class TransitionKernel:
     """Moves on base + `heat` x terms, given a mixture and an archive of outer coordinates."""
 
     target: Target
-    mixture: Mixture
+    mixture: StudentMixture
     archive: Floats
     odds: Floats
     heat: float = 1.0
@@ -67,14 +67,14 @@ class Kernel:
         """How many times a sweep evaluates each chain."""
         return 2 if self.target.groups else 1
 
-    def sweep(self, state: State, rng: np.random.Generator, record: Record) -> State:
+    def sweep(self, state: State, rng: np.random.Generator, record: MoveStatistics) -> State:
         """Move each chain's outer coordinates, and then its groups."""
         checkpoint()
         state = self._step(state, rng, record)
         return regroup(self.target, state, rng, record.tally) if self.target.groups else state
 
     def leap(
-        self, state: State, count: int, rng: np.random.Generator, record: Record
+        self, state: State, count: int, rng: np.random.Generator, record: MoveStatistics
     ) -> tuple[State, Floats]:
         """Take `count` independence steps, and give the values (parameter, chain, step) visited.
 
@@ -104,7 +104,7 @@ class Kernel:
         visited = np.maximum.accumulate(visited.reshape(chains, count), axis=1)
         return pool[visited[:, -1]], pool.values[:, visited]
 
-    def _step(self, state: State, rng: np.random.Generator, record: Record) -> State:
+    def _step(self, state: State, rng: np.random.Generator, record: MoveStatistics) -> State:
         outer, count = self.target.outer, len(state)
         here, uniforms = state.points[:outer], rng.random((4, count))
         rungs = np.searchsorted(np.cumsum(self.odds[:-1]), uniforms[0])

@@ -9,42 +9,41 @@ import numpy as np
 from hortega.core.arrays import Floats, Integers
 from hortega.core.errors import AnalysisError
 from hortega.core.least_squares import Minima, minimise
-from hortega.likelihood.problem import MOST_STEPS, Problem
 from hortega.sampling.crew import Crew
-from hortega.sampling.mixture import Mixture, fit_mixture
-from hortega.sampling.moves import FIRST_ODDS, Kernel, Record
+from hortega.sampling.density import LogDensity
+from hortega.sampling.mixture import StudentMixture, fit_mixture
+from hortega.sampling.moves import FIRST_ODDS, MoveStatistics, TransitionKernel
 from hortega.sampling.targets import State, Target
 
 FEWEST_STEPS = 3000
 MOST_STAGES = 200
-STEP = 1e-5
 NEGLIGIBLE_MODE = 10.0  # in log mass, with room for the error of Laplace's approximation
 
 
-def search(problem: Problem, crew: Crew) -> tuple[State, int]:
+def search(density: LogDensity, crew: Crew) -> tuple[State, int]:
     """A population from the posterior, and a number of solver steps that is ample for it."""
-    target, state, steps = _populate(problem, crew)
+    target, state, steps = _populate(density, crew)
     state, landmarks = _temper(target, state, crew)
     if missed := _scout(target, state, landmarks, crew):
-        bridge = Target(target.problem, missed)
+        bridge = Target(target.density, missed)
         state = bridge.evaluate(missed.draw(2 * len(state), crew.generator()), crew.tally)
         state = _temper(bridge, state, crew, len(state) // 2)[0]
     return state, steps
 
 
-def _populate(problem: Problem, crew: Crew) -> tuple[Target, State, int]:
+def _populate(density: LogDensity, crew: Crew) -> tuple[Target, State, int]:
     """Draws from the prior, under a limit on steps that keeps its wild corners from stalling."""
-    space, rng = problem.space, crew.generator()
-    steps = int(np.clip(10 * (problem.usual_steps or FEWEST_STEPS), FEWEST_STEPS, MOST_STEPS))
-    target = Target(problem.limited(steps))
+    rng = crew.generator()
+    steps = max(10 * (density.usual_steps or FEWEST_STEPS), FEWEST_STEPS)
+    target = Target(density.limited(steps))
     count = 1024 if target.size <= 12 else 2048
     while count > max(256, 8 * target.size) and 400 * count * target.cost > crew.budget:
         count //= 2
     found = []
     for attempt in range(12):
-        points = target.locate(space.draw(count, rng).T)
+        points = target.locate(density.draw(count, rng))
         if attempt >= 8:  # the prior is mostly impossible, so close in on the nominal values
-            centre = target.locate(space.nominal[:, None])
+            centre = target.locate(density.nominal[:, None])
             points = centre + (points - centre) * 0.2 ** (attempt - 7)
         state = target.evaluate(points, crew.tally)
         found.append(state[np.flatnonzero(state.log_density() > -np.inf)])
@@ -52,12 +51,7 @@ def _populate(problem: Problem, crew: Crew) -> tuple[Target, State, int]:
             break
     state = State.joined(found)
     if len(state) <= 2 * target.size:
-        impossible = np.flatnonzero(problem.pointwise(space.nominal)[0] == -np.inf)
-        cause = problem.rows.explain(space.nominal) or (
-            f"{problem.describe_row(impossible[0])} is impossible: check its prediction and noise."
-            if impossible.size
-            else "it can, so narrow the priors."
-        )
+        cause = density.explain(density.nominal) or "it can, so narrow the priors."
         raise AnalysisError(
             f"The model can produce the data for next to none of {crew.tally.solves:,} parameter "
             f"sets from the priors. At the nominal values: {cause}"
@@ -81,7 +75,7 @@ def _temper(
         bounds = np.cumsum(weights / weights.sum())[:-1]
         mixture = fit_mixture(state.points, weights, min(_effective(weights), len(state) / 2))
         before = state[np.searchsorted(bounds, (np.arange(count) + rng.random()) / count)]
-        kernel = Kernel(target, mixture, before.points, odds, heat)
+        kernel = TransitionKernel(target, mixture, before.points, odds, heat)
         state, _, record = crew.stir(kernel, before, 2 if hurried else 10, distance=0.7)
         odds = record.odds()
         stages.append(state)
@@ -107,33 +101,33 @@ def _rise(gains: Floats, most: float, share: float) -> float:
     return float(np.exp(low))
 
 
-def _scout(target: Target, state: State, stages: list[State], crew: Crew) -> Mixture | None:
+def _scout(target: Target, state: State, stages: list[State], crew: Crew) -> StudentMixture | None:
     """Climb from many starts. If a summit outweighs the population there, give a mixture of both.
 
     Tempering loses a mode whose basin is a small part of the prior, and gradients do not.
     """
-    space, rng, size = target.problem.space, crew.generator(), target.size
+    density, rng, size = target.density, crew.generator(), target.size
     count = int(np.clip(0.1 * crew.budget / (40 * (size + 4) * target.cost), 4, 12 * size + 12))
     starts = np.empty((size, count))
     for index, stage in enumerate(np.linspace(0, 1, count) ** 2 * (len(stages) - 1)):
         # The best of a few is both promising and different from the others.
         few = stages[int(stage)][rng.integers(len(stages[int(stage)]), size=32)]
         starts[:, index] = few.points[:, few.terms[0].argmax()]
-    widths = np.geomspace(0.5, 1e-4, len(starts[0, ::4])) * space.scales[:, None]
-    near = target.locate(space.nominal[:, None]) + widths * rng.standard_normal(widths.shape)
+    widths = np.geomspace(0.5, 1e-4, len(starts[0, ::4])) * density.scales[:, None]
+    near = target.locate(density.nominal[:, None]) + widths * rng.standard_normal(widths.shape)
     starts[:, ::4] = np.clip(
         near, stages[0].points.min(1)[:, None], stages[0].points.max(1)[:, None]
     )
     team = int(np.clip(0.01 / ((size + 1) * target.cost), 4, 256))
     jobs = [starts[:, start : start + team].T for start in range(0, count, team)]
     ends = crew.run(partial(_climb, target), jobs, 20 * team * size * target.cost)[0]
-    points = np.concatenate([end.points for end in ends]) * space.scales
+    points = np.concatenate([end.points for end in ends]) * density.scales
     heights = target.evaluate(points.T, crew.tally).log_density()
     curvatures = np.concatenate([end.curvatures for end in ends])
     usable = np.isfinite(heights + curvatures.sum(axis=(1, 2))) & curvatures.any(axis=(1, 2))
     points, heights = points[usable], heights[usable]
     sharpness, axes = np.linalg.eigh(curvatures[usable])
-    axes = axes * space.scales[:, None] / np.sqrt(np.maximum(sharpness, 1.0))[:, None]
+    axes = axes * density.scales[:, None] / np.sqrt(np.maximum(sharpness, 1.0))[:, None]
     masses = heights + np.linalg.slogdet(axes)[1] + size / 2 * np.log(2 * np.pi)
 
     known = fit_mixture(state.points, np.ones(len(state)), len(state) / 2)
@@ -149,29 +143,30 @@ def _scout(target: Target, state: State, stages: list[State], crew: Crew) -> Mix
         return None
     shares = np.exp((masses[distinct] - masses[distinct].max()) / 4)
     scales = axes[distinct] @ axes[distinct].swapaxes(1, 2)
-    return Mixture.of([known, Mixture(shares, points[distinct], scales, np.full(len(shares), 6.0))])
+    return StudentMixture.of(
+        [known, StudentMixture(shares, points[distinct], scales, np.full(len(shares), 6.0))]
+    )
 
 
-def _climb(target: Target, starts: Floats, rng: np.random.Generator, record: Record) -> Minima:
+def _climb(
+    target: Target, starts: Floats, rng: np.random.Generator, record: MoveStatistics
+) -> Minima:
     """Fisher scoring, in units of the prior's width, with the prior moved to each scout's start.
 
     Along a ridge the scouts then stay apart, much as posterior draws would (Oliver et al. 1996).
     """
-    space, size = target.problem.space, target.size
-    directions, anchors = np.eye(size, size + 1, k=1)[:, :, None], starts / space.scales
+    density = target.density
+    anchors = starts / density.scales
 
     def cost(points: Floats, which: Integers) -> Floats:
-        fit = target.evaluate((points * space.scales).T, record.tally).terms[0]
+        fit = target.evaluate((points * density.scales).T, record.tally).terms[0]
         return np.asarray(((points - anchors[which]) ** 2).sum(axis=1) / 2 - fit)
 
     def linearise(points: Floats, which: Integers) -> tuple[Floats, Floats]:
-        # A prior that is meant to be flat can be far wider than any value worth having.
-        steps = STEP * np.minimum(1.0, np.maximum(np.abs(points), 1 / space.scales)).T
-        moved = (points.T[:, None] + directions * steps[:, None]) * space.scales[:, None, None]
-        values = space.to_values(moved.reshape(size, -1).T).T.reshape(moved.shape)
-        gradient, shift, stretch = target.slopes(values, steps, record.tally)
-        scores = np.concatenate([shift, np.sqrt(2) * stretch]).T.copy()
-        slope = points - anchors[which] - gradient.sum(axis=0).T
-        return slope, scores @ scores.swapaxes(1, 2) + np.eye(size)
+        free, scales = (points * density.scales).T, density.scales
+        gradient, information = density.information(free)
+        target.count_slopes(free, target.size, record.tally)
+        curvature = information * scales * scales[:, None] + np.eye(target.size)
+        return points - anchors[which] - gradient * scales, curvature
 
     return minimise(cost, linearise, anchors, rounds=40, absolute=0.05, longest=1.0)

@@ -1,7 +1,4 @@
-"""What the sampler moves through, and the account that it keeps of its work.
-
-Arrays are (coordinate, chain) throughout, so that NumPy's inner loops are the long ones.
-"""
+"""What the sampler moves through, and the account that it keeps of its work."""
 
 from __future__ import annotations
 
@@ -10,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from hortega.core.arrays import Booleans, Floats, Integers
-from hortega.likelihood.problem import Problem
-from hortega.likelihood.rows import Rows
-from hortega.sampling.mixture import Mixture
+from hortega.sampling.density import LogDensity
+from hortega.sampling.mixture import StudentMixture
 
 
 @dataclass(frozen=True)
@@ -54,7 +50,7 @@ class Tally:
     solves: int = 0
     failures: int = 0
     seconds: float = 0.0
-    example: tuple[Rows, Floats] | None = None
+    example: tuple[LogDensity, Floats] | None = None
 
     def add(self, other: Tally) -> None:
         self.solves += other.solves
@@ -82,47 +78,31 @@ class Target:
     groups = 0
     inner: Integers = np.zeros((0, 0), dtype=np.int64)
 
-    def __init__(self, problem: Problem, reference: Mixture | None = None) -> None:
-        self.problem, self.reference = problem, reference
-        self.size = self.outer = len(problem.space)
-        rows, states = problem.rows, len(problem.model.states)
-        solve = 0.1 + (0.01 + 0.012 * states**1.3) * (problem.usual_steps or 64)
-        self.cost = 1e-6 * (0.03 * rows.count + 0.06 * self.size + solve * rows.lanes)
-        self.overhead = 1e-6 * (150 + 10 * problem.space.shared + 150 * len(rows.experiments))
+    def __init__(self, density: LogDensity, reference: StudentMixture | None = None) -> None:
+        self.density, self.reference = density, reference
+        self.size = self.outer = density.size
+        self.cost, self.overhead = density.timing
 
     def evaluate(self, points: Floats, tally: Tally) -> State:
-        values, log_prior = self.problem.space.unpack(points.T)
-        log_likelihood, failed = self.problem.evaluate(values)
-        self.count(values.T, failed & (log_prior > -np.inf), tally)
+        values, log_prior = self.density.unpack(points)
+        log_likelihood, failed = self.density.log_likelihood(values)
+        self.count(values, failed & (log_prior > -np.inf), tally)
         if self.reference is None:
-            return State(points, values.T, log_prior, log_likelihood[None])
+            return State(points, values, log_prior, log_likelihood[None])
         base = self.reference.log_density(points)
-        return State(points, values.T, base, (log_prior + log_likelihood - base)[None])
+        return State(points, values, base, (log_prior + log_likelihood - base)[None])
 
     def locate(self, values: Floats) -> Floats:
         """The points that have these values."""
-        return self.problem.space.to_free(values.T).T
+        return self.density.locate(values)
 
     def count(self, values: Floats, failed: Booleans, tally: Tally) -> None:
         tally.solves += len(failed)
         tally.seconds += self.overhead + self.cost * len(failed)
         if failed.any():
             tally.failures += int(failed.sum())
-            tally.example = self.problem.rows, values[:, failed.argmax()].copy()
+            tally.example = self.density, values[:, failed.argmax()].copy()
 
-    def slopes(self, values: Floats, steps: Floats, tally: Tally) -> tuple[Floats, Floats, Floats]:
-        """Forward differences, for values (parameter, 1 + direction, point) `steps` apart.
-
-        Returns, each as (row, direction, point): the slope of the log-likelihood; that of the
-        prediction in units of the noise; and, for a direction that moves no prediction, that of
-        the log of the noise. The last two make up the Fisher information.
-        """
-        flat = values.reshape(len(values), -1)
-        self.count(flat, np.zeros(flat.shape[1], dtype=bool), tally)
-        density, centre, width = self.problem.moments(flat.T).reshape(3, -1, *values.shape[1:])
-        shift = (centre[:, 1:] - centre[:, :1]) / width[:, :1]
-        shift = np.where(np.isfinite(shift), shift, 0.0)
-        stretch = np.log(width[:, 1:] / width[:, :1])
-        stretch = np.where(np.isfinite(stretch) & ~shift.any(axis=0), stretch, 0.0)
-        gradient = density[:, 1:] - density[:, :1]
-        return gradient / steps, shift / steps, stretch / steps
+    def count_slopes(self, values: Floats, directions: int, tally: Tally) -> None:
+        """Each direction of a derivative counts as one more solve."""
+        self.count(values, np.zeros(values.shape[1] * (1 + directions), dtype=bool), tally)

@@ -16,7 +16,7 @@ from hortega.data.observations import Observations
 from hortega.data.reader.reading import read_data
 from hortega.data.units import read_beside
 from hortega.interop.files import read_model
-from hortega.likelihood.problem import Problem
+from hortega.likelihood.preparation import prepare
 from hortega.model.model import Model
 from hortega.workflow.timing import check_horizon, usual_horizon
 
@@ -68,7 +68,7 @@ def gather(
     equations = {name: thing for name, thing in named.items() if isinstance(thing, Model)}
     for name, model in equations.items():
         try:
-            Problem(petab) if petab else Problem(model, data)
+            prepare(petab) if petab else prepare(model, data)
         except InputError as error:
             raise type(error)(f"{name}: {error}" if len(named) > 1 else str(error)) from None
     changes = (scenarios,) if isinstance(scenarios, str) else tuple(scenarios or ())

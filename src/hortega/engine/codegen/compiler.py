@@ -33,7 +33,7 @@ if hasattr(os, "register_at_fork"):
 
 
 @dataclass(frozen=True)
-class Target:
+class Processor:
     """A processor to compile for. `register` is how many doubles one vector register holds."""
 
     triple: str
@@ -43,14 +43,16 @@ class Target:
 
 
 @cache
-def host() -> Target:
+def host() -> Processor:
     """The processor that this process runs on."""
     features = llvm.get_host_cpu_features()
     register = 8 if features.get("avx512f") else 4 if features.get("avx") else 2
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten(), register)
+    return Processor(
+        llvm.get_process_triple(), llvm.get_host_cpu_name(), features.flatten(), register
+    )
 
 
-def machine_code(assembly: str, target: Target) -> bytes:
+def machine_code(assembly: str, target: Processor) -> bytes:
     """Compile a module to an object file."""
     with _compiling, llvm.create_context() as context, _machine(target) as machine:  # noqa: SIM117
         with llvm.parse_assembly(assembly, context) as module:
@@ -61,7 +63,7 @@ def machine_code(assembly: str, target: Target) -> bytes:
 class Program:
     """Compiled code, loaded into this process. Calling it releases the GIL."""
 
-    def __init__(self, code: Code, target: Target) -> None:
+    def __init__(self, code: Code, target: Processor) -> None:
         compiled = _cached_machine_code(code.finish(), target)
         self.words, self.width = code.words, code.width
         with _compiling:
@@ -84,7 +86,7 @@ def address_of(array: np.ndarray) -> int:
     return int(array.ctypes.data)
 
 
-def _machine(target: Target) -> llvm.TargetMachine:
+def _machine(target: Processor) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
@@ -92,7 +94,7 @@ def _machine(target: Target) -> llvm.TargetMachine:
     )
 
 
-def _cached_machine_code(assembly: str, target: Target) -> bytes:
+def _cached_machine_code(assembly: str, target: Processor) -> bytes:
     """A file is used only if its checksum ties it to this very code, processor and compiler."""
     folder = _cache_folder()
     if folder is None:

@@ -61,13 +61,13 @@ def function(code: Code, name: str, x: Lanes) -> Lanes:
 def exp(x: Lanes, correction: Lanes | float = 0.0) -> Lanes:
     """e to the power of x plus a tiny correction."""
     rest, first, second = _reduce(at_most(at_least(x, -750.0), 720.0), correction)
-    return _polynomial((*EXP, 1.0, 1.0), rest) * first * second
+    return polynomial((*EXP, 1.0, 1.0), rest) * first * second
 
 
 def tanh(x: Lanes) -> Lanes:
     rest, first, second = _reduce(2.0 * at_most(abs(x), 20.0), 0.0)
     scale = first * second
-    grown = (rest + rest * rest * _polynomial(EXP, rest)) * scale + (scale - 1.0)
+    grown = (rest + rest * rest * polynomial(EXP, rest)) * scale + (scale - 1.0)
     size = grown / (grown + 2.0)
     return where(x < 0.0, -size, size)
 
@@ -107,8 +107,8 @@ def sine(code: Code, x: Lanes, *, cosine: bool = False) -> Lanes:
     for piece in HALF_PI:
         rest = rest - quarters * piece
     square = rest * rest
-    odd = rest + rest * square * _polynomial(SIN, square)
-    even = _polynomial((*COS, 1.0), square)
+    odd = rest + rest * square * polynomial(SIN, square)
+    even = polynomial((*COS, 1.0), square)
     quadrant = rounded.bits() + int(cosine)
     size = where((quadrant << 63) < 0, even, odd)
     near = where((quadrant << 62) < 0, -size, size)
@@ -131,7 +131,7 @@ def _scramble(bits: Lanes) -> Lanes:
     return bits ^ (bits >> 31)
 
 
-def _polynomial(coefficients: Sequence[float], x: Lanes) -> Lanes:
+def polynomial(coefficients: Sequence[float], x: Lanes) -> Lanes:
     value = x * coefficients[0] + coefficients[1]
     for coefficient in coefficients[2:]:
         value = value * x + coefficient
@@ -167,7 +167,7 @@ def _log_in_pieces(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     above_tail = mantissa - (above_head - 1.0)
     s_tail = (below - s_head * above_head - s_head * above_tail) * inverse
     s = s_head + s_tail
-    fine = 2.0 * s_tail + twos * LOG_2[1] + s * (s * s) * _polynomial(LOG, s * s)
+    fine = 2.0 * s_tail + twos * LOG_2[1] + s * (s * s) * polynomial(LOG, s * s)
     return twos * LOG_2[0], 2.0 * s_head, fine
 
 

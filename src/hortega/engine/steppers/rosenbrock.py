@@ -2,6 +2,7 @@
 
 import math
 
+from hortega.engine.codegen.code import Slots
 from hortega.engine.codegen.elementary import rough_power
 from hortega.engine.codegen.lanes import TRUTH, Lanes, dot, where
 from hortega.engine.frame import Frame, Status
@@ -18,7 +19,11 @@ LONGEST_WAIT = 1e60
 
 
 class Rosenbrock(Stepper):
-    """With `settles`, a lane whose end is infinite is solved once it has come to rest."""
+    """With `settles`, a lane whose end is infinite is solved once it has come to rest.
+
+    With tangents the Jacobian is block triangular, and every block on its diagonal is the states'
+    own. So only that one is factored, and the `couplings` below it are substituted forwards.
+    """
 
     def __init__(self, frame: Frame, tableau: RosenbrockTableau, *, settles: bool) -> None:
         super().__init__(frame, tableau.order, len(tableau.curve))
@@ -26,14 +31,23 @@ class Rosenbrock(Stepper):
         self.tableau, self.settles = tableau, settles
         column = {state: j for j, state in enumerate(system.states)}
         gradients = [system.gradient(rate) for rate in system.rates]
-        self.jacobian = {
+        size = system.base_size
+        slopes = {
             (i, column[state]): slope
             for i, gradient in enumerate(gradients)
             for state, slope in gradient.items()
             if state != TIME
         }
+        self.jacobian = {(i, j): slope for (i, j), slope in slopes.items() if i < size}
+        self.couplings = {
+            (i, j): (slope, code.slot())
+            for (i, j), slope in slopes.items()
+            if i // size > j // size
+        }
         self.time_slopes = {i: g[TIME] for i, g in enumerate(gradients) if TIME in g}
-        self.matrix = SparseLU(code, frame.size, self.jacobian)
+        self.matrix = SparseLU(code, size, self.jacobian)
+        self.work = code.slots(frame.size)
+        self.blocks = range(0, frame.size, size or 1)
         self.increments = [code.slots(frame.size) for _ in tableau.nodes]
         self.drift, self.gross = code.slots(frame.size), code.slots(frame.size)
         self.inverse_dt, self.rested, self.resting = code.slot(), code.slot(), code.slot(TRUTH)
@@ -44,7 +58,7 @@ class Rosenbrock(Stepper):
 
     def attempt(self) -> Lanes:
         frame, code, tableau = self.frame, self.frame.code, self.tableau
-        work, point = self.matrix.work, frame.y_new
+        work, point = self.work, frame.y_new
         frame.aim(frame.h.get())
         self.inverse_dt.set(1.0 / frame.dt.get())
         code.call(self._factor)
@@ -60,9 +74,9 @@ class Rosenbrock(Stepper):
                     value += tableau.time_weights[stage] * self.drift[i]
                 work[i] = value
             if frame.compact:
-                self.matrix.solve()
+                self._solve()
             else:
-                code.call(self.matrix.solve)
+                code.call(self._solve)
             for i in frame.states():
                 self.increments[stage][i] = work[i]
                 if stage < len(tableau.stages):
@@ -79,18 +93,34 @@ class Rosenbrock(Stepper):
         diagonal = self.inverse_dt.get() * (1 / self.tableau.gamma)
         for place in frame.code.range(0, matrix.entries.count, unroll=frame.compact):
             matrix.entries[place] = 0.0
-        for i in range(frame.size):
+        for i in range(matrix.size):
             matrix.entries[matrix.place[i, i]] = diagonal
-            if self.settles:
-                self.gross[i] = 0.0
+        for place in frame.states() if self.settles else ():
+            self.gross[place] = 0.0
         for (i, j), expression in self.jacobian.items():
             slope = _finite(evaluate(expression))
             matrix.entries[matrix.place[i, j]] = diagonal - slope if i == j else -slope
-            if self.settles:
-                self.gross[i] += abs(slope) * (AT_REST * abs(frame.y[j]) + 0.01 * frame.atol[j])
+            for first in self.blocks:
+                self._add_flow(first + i, first + j, slope)
+        for (i, j), (expression, slot) in self.couplings.items():
+            slot.set(slope := _finite(evaluate(expression)))
+            self._add_flow(i, j, slope)
         for i, expression in self.time_slopes.items():
             self.drift[i] = _finite(evaluate(expression)) * frame.dt.get()
-        matrix.factor()
+        matrix.factor(self.work)
+
+    def _add_flow(self, i: int, j: int, slope: Lanes) -> None:
+        if self.settles:
+            frame = self.frame
+            self.gross[i] += abs(slope) * (AT_REST * abs(frame.y[j]) + 0.01 * frame.atol[j])
+
+    def _solve(self) -> None:
+        work, size = self.work, self.matrix.size
+        for first in self.blocks:
+            for (i, j), (_, slot) in self.couplings.items():
+                if first <= i < first + size:
+                    work[i] += slot.get() * work[j]
+            self.matrix.solve(Slots(work.code, work.slot(first).offset, size))
 
     def _error(self) -> Lanes:
         """The curve's error counts too: a stiff state can end in the right place by a wrong way."""

@@ -7,7 +7,7 @@ is I/(gamma h) - J, and a bad pivot only rejects the step, after which the diago
 from collections.abc import Collection, Iterator
 from itertools import accumulate
 
-from hortega.engine.codegen.code import Code, Index, Table
+from hortega.engine.codegen.code import Code, Index, Slots, Table
 from hortega.engine.codegen.lanes import WHOLE
 
 MOST_UNROLLED_OPERATIONS = 400
@@ -34,7 +34,6 @@ class SparseLU:
         entries = [(order[r], order[c]) for r, row in enumerate(rows) for c in sorted(row)]
         self.place = {entry: place for place, entry in enumerate(entries)}
         self.entries = code.slots(len(entries))
-        self.work = code.slots(size)
         self._unroll = operations + len(entries) <= MOST_UNROLLED_OPERATIONS
         self._order = Table(code, order, WHOLE)
         self._rank = Table(code, [rank[j] for _, j in entries], WHOLE)
@@ -45,9 +44,9 @@ class SparseLU:
     def _range(self, start: Index, stop: Index) -> Iterator[Index]:
         return self.code.range(start, stop, unroll=self._unroll)
 
-    def factor(self) -> None:
+    def factor(self, work: Slots) -> None:
         """Replace the entries by L and U, with the reciprocals of the pivots on the diagonal."""
-        entries, work, column = self.entries, self.work, self._column
+        entries, column = self.entries, self._column
         for r in self._range(0, self.size):
             first, diagonal, last = self._first[r], self._diagonal[r], self._first[r + 1]
             for e in self._range(first, last):
@@ -61,9 +60,9 @@ class SparseLU:
             for e in self._range(diagonal + 1, last):
                 entries[e] = work[column[e]]
 
-    def solve(self) -> None:
-        """Replace the right-hand side in `work` by the solution."""
-        entries, x, column = self.entries, self.work, self._column
+    def solve(self, x: Slots) -> None:
+        """Replace a right-hand side by the solution."""
+        entries, column = self.entries, self._column
         for r in self._range(0, self.size):
             for e in self._range(self._first[r], self._diagonal[r]):
                 x[self._order[r]] -= entries[e] * x[column[e]]

@@ -69,7 +69,7 @@ class Taylor(Explicit):
         for i in frame.states():
             size = abs(frame.y[i]) + abs(self.curve[0][i]) * (1 / 16)
             # A state that rests at zero has no scale yet, and is left to the check.
-            scale = where(size > 0.0, 1.0 / (frame.atol[i] + frame.rtol.get() * size), 0.0)
+            scale = where(size > 0.0, 1.0 / (frame.least(i) + frame.rtol.get() * size), 0.0)
             for place in (0, 1):
                 sums[place] += abs(self.curve[-1 - place][i]) * scale
         last, earlier = (rough_power(sums[p], -1 / (self.degree - p)) for p in (0, 1))

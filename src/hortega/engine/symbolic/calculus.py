@@ -8,16 +8,10 @@ import sympy
 from sympy import Add, Expr, Mul, S, Symbol
 
 from hortega.engine.symbolic.definitions import internal
+from hortega.engine.symbolic.switches import Corner, IsZero, branches
 from hortega.model.algebra import difference, substitute
-from hortega.model.functions import (
-    SMOOTH_FUNCTIONS,
-    Absolute,
-    Equal,
-    Less,
-    Maximum,
-    Minimum,
-    Where,
-)
+from hortega.model.functions import SMOOTH_FUNCTIONS, Absolute, Maximum, Minimum, Where
+from hortega.model.tracing import Polygamma, Special
 
 Gradient = dict[Symbol, Expr]
 
@@ -44,6 +38,8 @@ class Calculus:
 
     def gradient(self, expression: Expr) -> Gradient:
         """The derivatives that are not zero by structure."""
+        if isinstance(expression, Absolute | Minimum | Maximum):
+            expression = branches(expression, Corner)
         if expression not in self._known:
             inner = [self.gradient(argument) for argument in expression.args]
             terms = defaultdict(list)
@@ -57,13 +53,13 @@ class Calculus:
 
 def slope_of(node: Expr) -> Expr:
     """The derivative of a smooth function, at the node's argument."""
+    if isinstance(node, sympy.gamma):
+        return _join(Mul, [node, Polygamma(0, node.args[0])])
     return substitute(_slope_of(node.func), {_X: node.args[0]})
 
 
 @cache
 def _slope_of(function: type[Expr]) -> Expr:
-    if function is sympy.gamma:
-        return (function(_X + 1e-5) - function(_X - 1e-5)) / 2e-5
     return function(_X).fdiff()
 
 
@@ -85,21 +81,17 @@ def _chain(node: Expr, place: int, slope: Expr) -> Expr:
         # Selected, not multiplied by zero: the branch not taken may be NaN.
         choices = (S.Zero, slope) if place == 2 else (slope, S.Zero)
         return Where(arguments[0], *choices) if place else S.Zero
-    if isinstance(node, Minimum | Maximum):
-        for earlier in arguments[:place]:
-            slope = Where(Equal(earlier, node), 0, slope)
-        return Where(Equal(x, node), slope, 0)
     if node.is_Pow and place:
         # The limit of x^n log(x) at x = 0.
-        outer = Where(Equal(node, 0), 0, _join(Mul, [node, sympy.log(node.base, evaluate=False)]))
+        outer = Where(IsZero(node), 0, _join(Mul, [node, sympy.log(node.base, evaluate=False)]))
     elif node.is_Pow:
         lower = node.exp - 1 if node.exp.is_Number else difference(node.exp, S.One)
         outer = _join(Mul, [node.exp, x if lower is S.One else sympy.Pow(x, lower, evaluate=False)])
         # The slope of sqrt(x) is infinite at 0, but nothing changes if x does not.
         if not (node.exp.is_Integer or slope is S.One):
-            outer = Where(Equal(slope, 0), 0, outer)
-    elif isinstance(node, Absolute):
-        outer = Where(Less(x, 0), -1, 1)
+            outer = Where(IsZero(slope), 0, outer)
+    elif isinstance(node, Special):
+        outer = node.slope(place)
     elif isinstance(node, SMOOTH_FUNCTIONS):
         outer = slope_of(node)
     else:

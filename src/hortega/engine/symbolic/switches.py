@@ -6,14 +6,13 @@ equations are then smooth, and the step is cut where the condition and its symbo
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import reduce
 from itertools import pairwise
 
 import sympy
 from sympy import Expr, Function, S, Symbol, Tuple
 
 from hortega.engine.symbolic.definitions import Dependence, Depends, internal
-from hortega.model.algebra import difference, negative, product, total
+from hortega.model.algebra import constant, difference, negative, number, product, total
 from hortega.model.functions import (
     Absolute,
     And,
@@ -46,6 +45,15 @@ class Gaussian(Function):
     """Gaussian(seed, counter) is a standard normal number that its arguments fix."""
 
 
+class Corner(Function):
+    """Corner(a, b) is a < b at a corner. Where it depends on the states it is left to the step
+    control, and is no switch: a state may rest on a corner, and would flip one without end."""
+
+
+class IsZero(Function):
+    """A guard against 0 * inf, which is never a switch."""
+
+
 @dataclass(frozen=True)
 class Switch:
     """A piecewise constant expression, and the symbol that holds its value through a step."""
@@ -67,6 +75,15 @@ class Switch:
             above = difference(x, self.symbol)
             return above, difference(above, S.One)
         return ()
+
+    @property
+    def knots(self) -> tuple[Expr, ...]:
+        """For the segment of a table, the like for its two ends. Only slopes jump there."""
+        if not isinstance(self.expression, Segment):
+            return ()
+        x, knots = self.expression.args
+        ends = Tuple(knots[0], *knots), Tuple(*knots, knots[-1])
+        return tuple(difference(x, Lookup(self.symbol, end)) for end in ends)
 
 
 def rewriter(
@@ -91,6 +108,8 @@ def with_lookups(node: Expr) -> Expr:
     """An interpolation as the straight line of its current segment."""
     if not isinstance(node, Interpolate):
         return node
+    if (value := constant(node)) is not None:
+        return number(value)
     x, knots, values = node.args[0], node.args[1::2], node.args[2::2]
     points = pairwise(zip(map(float, knots), map(float, values), strict=True))
     slopes = [(y1 - y0) / (x1 - x0) for (x0, y0), (x1, y1) in points]
@@ -100,6 +119,17 @@ def with_lookups(node: Expr) -> Expr:
         for column in ((values[0], *values), (0, *slopes, 0), (knots[0], *knots))
     )
     return total(level, product(slope, difference(x, origin)))
+
+
+def branches(corner: Expr, less: Callable[[Expr, Expr], Expr]) -> Expr:
+    """An absolute value, minimum or maximum as a choice by one comparison."""
+    *others, last = corner.args
+    if isinstance(corner, Absolute):
+        return Where(less(last, S.Zero), negative(last), last)
+    if not others:
+        return last
+    rest = others[0] if len(others) == 1 else corner.func(*others)
+    return Where(less(rest, last), *((rest, last) if isinstance(corner, Minimum) else (last, rest)))
 
 
 class SwitchFinder:
@@ -160,12 +190,10 @@ class SwitchFinder:
     def _shape_in_time(self, node: Expr) -> Expr:
         """Stop at corners, and in the middle of bumps that a long step might not notice."""
         x = node.args[0]
-        if isinstance(node, Absolute):
-            return Where(self._rule(Less(x, 0)), negative(x), x)
-        if isinstance(node, Minimum):
-            return reduce(lambda a, b: Where(self._rule(Less(a, b)), a, b), node.args)
-        if isinstance(node, Maximum):
-            return reduce(lambda a, b: Where(self._rule(Less(a, b)), b, a), node.args)
+        if isinstance(node, Corner):
+            return self._rule(Less(*node.args))
+        if isinstance(node, Absolute | Minimum | Maximum):
+            return self.hold(branches(node, Less))
         if self._depends(x) == Depends.LINEARLY_ON_TIME:
             if node.is_Pow and node.exp.is_Number and float(node.exp) % 2 == 0:
                 self._mark(x, S.One)

@@ -19,7 +19,7 @@ from hortega.engine.symbolic.switches import (
     rewriter,
     with_lookups,
 )
-from hortega.engine.symbolic.tangents import LAG, Variation, tangent
+from hortega.engine.symbolic.tangents import Variation, order_of, tangent
 from hortega.model.algebra import ceiling, difference, number, product, quotient, total
 from hortega.model.functions import (
     SMOOTH_FUNCTIONS,
@@ -66,6 +66,8 @@ class System:
         written: The definitions as the model has them, for starts, assignments and outputs.
         definitions: The same with switches held, for rates and triggers.
         counters: For each repeated event, by its place, the symbol that counts its repeats.
+        order: How many directions of tangents there are. The states come in 2^order blocks of
+            `base_size`: the model's own, those of each direction, and the mixed ones.
         tolerances: For each state, the symbol of its absolute tolerance.
     """
 
@@ -74,6 +76,8 @@ class System:
         plain = rewriter(with_lookups)
         self.discrete = model.discrete
         self.states = [symbol(name) for name in model.equations]
+        self.order = order_of(model.parameters)
+        self.base_size = len(self.states) >> self.order
         self.tolerances = [internal(f"tolerance`{name}") for name in model.equations]
         self.outputs = [plain(output) for output in structure.outputs]
         self.written = {symbol(name): plain(e) for name, e in model.expressions.items()}
@@ -91,7 +95,9 @@ class System:
 
         self.depends = Dependence(self.states)
         self.definitions: dict[Symbol, Expr] = {}
-        self._calculus = Calculus({s: {s: S.One} for s in (*self.states, TIME)}, prefix="slope")
+        # The last block of tangents is felt only by itself, just as the states feel themselves.
+        felt = self.states[: -self.base_size] if self.order else self.states
+        self._calculus = Calculus({s: {s: S.One} for s in (*felt, TIME)}, prefix="slope")
         tolerances = dict(zip(self.states, self.tolerances, strict=True))
         finder = SwitchFinder(self.depends, self.time_slope, tolerances)
         # Between discrete steps there is nothing to hold.
@@ -158,17 +164,17 @@ class System:
     def time_slope(self, expression: Expr) -> Expr:
         return self.gradient(expression).get(TIME, S.Zero)
 
-    @property
-    def has_tangents(self) -> bool:
-        return LAG.name in self.inputs
-
-    def lags(self) -> dict[Switch, Expr]:
-        """For each switch that can make a tangent jump, the variation of its margin."""
-        moving = [name for name in self.inputs if tangent(name).name in self.inputs]
-        vary = Variation(moving, self.definitions, prefix="held")
-        for name, expression in vary.added.items():
-            self._define(name, expression)
-        return {s: vary(s.margins[0]) for s in self.switches if s.margins and not s.landmark}
+    def margin_variations(self) -> dict[Switch, list[Expr]]:
+        """For each switch that can make a tangent jump, its margin's variation for each block."""
+        felt = (s for s in self.switches if s.margins or (s.knots and self.order > 1))
+        found = {s: [(s.margins or s.knots)[0]] for s in felt if not s.landmark}
+        for order in range(1, self.order + 1):
+            moving = [name for name in self.inputs if tangent(name, order).name in self.inputs]
+            vary = Variation(moving, self.definitions, order, "held", lagged=True)
+            found = {switch: [*lower, *map(vary, lower)] for switch, lower in found.items()}
+            for name, expression in vary.added.items():
+                self._define(name, expression)
+        return {switch: variations[1:] for switch, variations in found.items()}
 
     def _define(self, name: Symbol, expression: Expr) -> None:
         self.definitions[name] = expression

@@ -14,8 +14,10 @@ import numpy as np
 from hortega.core.arrays import Booleans, Floats, Integers
 from hortega.core.errors import AnalysisError
 from hortega.inference.surface import Surface
+from hortega.likelihood.densities import ARGUMENTS
+from hortega.likelihood.evaluation import ROWS, Query
 
-RTOL, STEP = 1e-11, 1e-4
+RTOL = 1e-11
 MOST_POINTS = 8  # about each centre
 JITTER = 0.25
 EXACT = 1e-5  # how little a combination must change for it to be called constant
@@ -53,7 +55,7 @@ class Combination:
 
 
 @dataclass(frozen=True)
-class Structure:
+class NullSpace:
     """What the sensitivities say of the shared parameters.
 
     Attributes:
@@ -88,7 +90,7 @@ class Structure:
         return found if len(found) == self.tangled.sum() - self.freedom else {}
 
 
-def find_structure(surface: Surface, best: Floats, rng: np.random.Generator) -> Structure:
+def find_structure(surface: Surface, best: Floats, rng: np.random.Generator) -> NullSpace:
     """The structure at generic points near the nominal values, the best fit and the priors."""
     surface, shared = surface.solved(RTOL), surface.shared
     centres = np.vstack([surface.to_points(surface.space.nominal[None]), best, 0 * best])
@@ -100,8 +102,7 @@ def find_structure(surface: Surface, best: Floats, rng: np.random.Generator) -> 
     inside = points[:, :shared].clip(low + 2 * reach, high - 2 * reach)
     points[:, :shared] = inside + reach * rng.uniform(-1, 1, inside.shape)
 
-    spreads = np.isin(np.arange(shared), [effect.spread for effect in surface.space.effects])
-    spreads[surface.correlations] = True
+    spreads = np.isin(np.arange(shared), [*surface.space.spreads, *surface.space.correlations])
     felt, found = spreads.copy(), []
     for point in points:
         if (slopes := _sensitivities(surface, point)) is None:
@@ -111,7 +112,7 @@ def find_structure(surface: Surface, best: Floats, rng: np.random.Generator) -> 
         found.append((point, matrix, errors))
         if len(_null_space(matrix[:, ~spreads], 1.0)) == 0:
             # Full rank at one point is full rank almost everywhere.
-            return Structure(~felt, np.zeros(shared, dtype=bool), 0, ())
+            return NullSpace(~felt, np.zeros(shared, dtype=bool), 0, ())
     if not found:
         raise AnalysisError("The model cannot be solved accurately near its best fit.")
 
@@ -130,16 +131,16 @@ def find_structure(surface: Surface, best: Floats, rng: np.random.Generator) -> 
     tangled = np.isin(np.arange(shared), columns[involved])
     if tangled.sum() <= freedom:
         # Each of these is a null direction by itself: its effect is too faint to measure.
-        return Structure(~felt | tangled, np.zeros(shared, dtype=bool), 0, ())
+        return NullSpace(~felt | tangled, np.zeros(shared, dtype=bool), 0, ())
     points = np.array([point for point, *_ in generic])
     values = surface.to_values(points)[:, :shared]
-    strides = _sizes(surface, points) * np.where(surface.logged, values, surface.unit)
+    strides = _sizes(surface, points) * surface.stretch(values)
     moves = np.array([space[:, involved] / errors[tangled] for _, _, errors, space in generic])
     moves *= strides[:, None, tangled]
     # A null direction is as exact as the weakest other direction is strong.
     gaps = [np.linalg.svd(x[:, columns])[1][len(columns) - freedom - 1] for _, x, _, _ in generic]
     trust = np.minimum(np.array(gaps) / min(max(gaps), 1 / EXACT), 1.0)
-    return Structure(
+    return NullSpace(
         ~felt, tangled, freedom, _combinations(moves, trust, values[:, tangled], tangled)
     )
 
@@ -169,26 +170,25 @@ def _sizes(surface: Surface, points: Floats) -> Floats:
 
 def _sensitivities(surface: Surface, point: Floats) -> tuple[Floats, Floats] | None:
     """The triangular factor of the slopes, in units of each parameter's error, and those errors."""
-    moves = np.eye(surface.shared, surface.size) * STEP * _sizes(surface, point[None]).T
-    points = point + np.concatenate([moves, -moves, 2 * moves, -2 * moves])
+    values, runs = surface.to_values(point[None]), surface.problem.data.runs
+    strides = (_sizes(surface, point[None]) * surface.stretch(values[:, : surface.shared]))[0]
+
+    def relative_slopes(rtol: float) -> Floats:
+        found = surface.problem.solved(rtol).answer(Query(ARGUMENTS, ARGUMENTS, ROWS), values)
+        sizes = np.abs(found.values[..., 0])
+        for rows in runs.variable.rows:
+            sizes[rows] += 1e-3 * sizes[rows].max(axis=0) + 1e-300
+        slopes = found.slopes[0, :, : surface.shared].swapaxes(1, 2) * strides / sizes[..., None]
+        return np.asarray(slopes.reshape(-1, surface.shared))
+
     with np.errstate(all="ignore"):
-        blocks, _ = surface.problem.rows.arguments(surface.to_values(points).T)
-    variables = surface.problem.data.table["variable"].to_numpy()
-    parts = []
-    for block, given in blocks:
-        for argument in given.values():
-            values = np.broadcast_to(argument, (len(block.rows), len(points)))
-            for name in dict.fromkeys(variables[block.rows]):
-                own = values[variables[block.rows] == name]
-                size = np.abs(own).max(axis=1, keepdims=True)
-                parts.append(own / (size + 1e-3 * size.max() + 1e-300))
-    up, down, far_up, far_down = np.split(np.concatenate(parts), 4, axis=1)
-    near, far = (up - down) / (2 * STEP), (far_up - far_down) / (4 * STEP)
-    if not np.isfinite(near + far).all():
+        fine, rough = relative_slopes(RTOL), relative_slopes(100 * RTOL)
+    if not np.isfinite(fine + rough).all():
         return None
-    # Two step sizes disagree by about the error of either, and their blend is better than both.
-    errors = 10 * np.linalg.norm(near - far, axis=0) + 1e3 * RTOL * np.sqrt(len(near))
-    return np.asarray(np.linalg.qr((4 * near - far) / (3 * errors), mode="r")), errors
+    # The rougher solve errs by far more than the finer one, which has an error of its own.
+    own = 1e3 * RTOL * (np.sqrt(len(fine)) + np.linalg.norm(fine, axis=0))
+    errors = np.linalg.norm(fine - rough, axis=0) + own
+    return np.asarray(np.linalg.qr(fine / errors, mode="r")), errors
 
 
 def _null_space(matrix: Floats, error: float) -> Floats:

@@ -14,11 +14,13 @@ from hortega.core.errors import InputError, warn
 from hortega.core.names import listed
 from hortega.core.results import Result
 from hortega.core.workers import Workers
+from hortega.inference.calibration import calibrate
 from hortega.inference.fit import Fit
 from hortega.inference.identifiability.profiles import Branch, trace_profiles
-from hortega.inference.identifiability.structure import Structure, find_structure
+from hortega.inference.identifiability.structure import NullSpace, find_structure
 from hortega.inference.optimisation import AGREEMENT, doubts, search, surface_of
 from hortega.inference.surface import MOST_GROUP_VALUES, Surface
+from hortega.likelihood.preparation import prepare
 from hortega.likelihood.problem import Problem
 
 if TYPE_CHECKING:
@@ -27,7 +29,6 @@ if TYPE_CHECKING:
 LEVEL = 0.95
 POSTERIOR_ESS = 400
 MOST_RESTARTS = 3
-SEPARATE = "Separate values fit about equally well"
 SATURATED = "The curve can pass through every value, which leaves none to measure the noise by."
 
 
@@ -117,7 +118,7 @@ def identify(
     if isinstance(model, Fit):
         fit, problem = model, model.problem
     else:
-        problem = Problem(model, data, correlate=True)
+        problem = prepare(model, data, correlate=True)
     if fit is not None and not (isinstance(fit, Fit) and _same(fit.problem, problem)):
         raise InputError("fit must be a fit of this model to these data.")
     surface, notes = surface_of(problem), list(problem.notes if fit is None else ())
@@ -147,14 +148,12 @@ def identify(
     combined = _combined(surface, structure, branches)
     notes = list(warn(*notes))
     if fit is None and posterior:
-        from hortega.inference.calibration import calibrate
-
         fit = calibrate(model, data, ess=POSTERIOR_ESS, seed=seed, workers=workers)
         notes += [note for note in fit.warnings if note not in notes]
     if fit is not None:
         table = _with_movement(table, fit, columns)
     return Identification(
-        findings=table[[*table.columns.drop("reason"), "reason"]],
+        findings=table[[*table.columns.drop(["reason", "twofold"]), "reason"]],
         summary=_summary(table, structure, names, profiles),
         combinations=combined,
         profiles=_tabulate(surface, structure, branches),
@@ -175,13 +174,8 @@ def _own_columns(problem: Problem) -> Integers:
     model = problem.original
     written = model.reach(*(x for n in model.observations.values() for x in n.arguments.values()))
     written |= {*model.parameters, *(effect.spread for effect in model.random_effects)}
-    found = {
-        column
-        for condition in (None, *problem.data.conditions)
-        for name, column in problem.space.columns(condition).items()
-        if name in written
-    }
-    return np.array(sorted(found or range(problem.space.shared)))
+    found = [column for column, (name, _) in enumerate(problem.space.owners) if name in written]
+    return np.array(found or range(problem.space.shared))
 
 
 def _threshold(surface: Surface) -> float:
@@ -190,20 +184,20 @@ def _threshold(surface: Surface) -> float:
 
     if not surface.of_noise.any():
         return float(ndtri((1 + LEVEL) / 2) ** 2 / 2)
-    count = surface.problem.rows.count
+    count = len(surface.problem.data)
     spare = max(count - int(np.sum(~surface.of_noise[: surface.shared])), 1)
     return float(count / 2 * np.log1p(stdtrit(spare, (1 + LEVEL) / 2) ** 2 / spare))
 
 
-def _saturated(surface: Surface, structure: Structure) -> bool:
+def _saturated(surface: Surface, structure: NullSpace) -> bool:
     """Whether the noise is unknown and can shrink to nothing, so that no profile sets a limit."""
     moving = ~surface.of_noise[: surface.shared] & ~structure.inert
     rank = moving.sum() - structure.freedom
-    return bool(surface.of_noise.any() and surface.problem.rows.count <= rank)
+    return bool(surface.of_noise.any() and len(surface.problem.data) <= rank)
 
 
 def _profiles(
-    surface: Surface, best: Floats, columns: Integers, structure: Structure, threshold: float
+    surface: Surface, best: Floats, columns: Integers, structure: NullSpace, threshold: float
 ) -> tuple[dict[int, list[Branch]], float]:
     """Both branches for each column that has a profile to trace, and the least cost."""
     proxy = np.isin(np.arange(surface.size), list(structure.proxies))
@@ -224,7 +218,7 @@ def _profiles(
 
 
 def _combined(
-    surface: Surface, structure: Structure, branches: Mapping[int, list[Branch]]
+    surface: Surface, structure: NullSpace, branches: Mapping[int, list[Branch]]
 ) -> pd.DataFrame:
     index = pd.Index(
         [c.text(surface.space.names) for c in structure.combinations], name="combination"
@@ -248,12 +242,12 @@ def _natural(surface: Surface, column: int, places: Any) -> Floats:
 
 
 def _judge(
-    surface: Surface, structure: Structure, column: int, branches: list[Branch], rivals: Floats
+    surface: Surface, structure: NullSpace, column: int, branches: list[Branch], rivals: Floats
 ) -> dict[str, Any]:
     """One parameter's row of the table."""
     names = surface.space.names
     row: dict[str, Any] = dict.fromkeys(("estimate", "lower", "upper"), np.nan)
-    row = {"identifiable": False, "structural": False, **row}
+    row = {"identifiable": False, "structural": False, "twofold": False, **row}
     if structure.inert[column]:
         return row | {"reason": "Nothing that was measured depends on it."}
     if structure.tangled[column]:
@@ -274,8 +268,8 @@ def _judge(
     places = rivals[:, column]
     if len(apart := places[(places < below.limit) | (places > above.limit)]):
         other = _natural(surface, column, apart[0])[0]
-        reason = f"{SEPARATE}: {estimate:.4g} and {other:.4g}."
-        return row | {"lower": np.nan, "upper": np.nan, "reason": reason}
+        reason = f"Separate values fit about equally well: {estimate:.4g} and {other:.4g}."
+        return row | {"lower": np.nan, "upper": np.nan, "twofold": True, "reason": reason}
     if not below.end and not above.end:
         reason = f"The data put it between {lower:.4g} and {upper:.4g}."
         return row | {"identifiable": True, "reason": reason}
@@ -317,7 +311,7 @@ def _with_movement(table: pd.DataFrame, fit: Fit, columns: Integers) -> pd.DataF
 
 
 def _summary(
-    table: pd.DataFrame, structure: Structure, names: tuple[str, ...], profiled: bool
+    table: pd.DataFrame, structure: NullSpace, names: tuple[str, ...], profiled: bool
 ) -> str:
     fixed = list(table.index[table["identifiable"]])
     verb = "can fix" if profiled else "could, if precise enough, fix"
@@ -333,7 +327,7 @@ def _summary(
             f"Of {listed(tangled)}, only {listed(known)} can be fixed. Give {structure.freedom} "
             "of them a value from elsewhere, or the priors will decide."
         )
-    twofold = table["reason"].str.startswith(SEPARATE)
+    twofold = table["twofold"]
     loose = table["structural"] & ~table["identifiable"] & ~twofold
     inert = [names[column] for column in np.flatnonzero(structure.inert)]
     groups = {
@@ -346,7 +340,7 @@ def _summary(
 
 
 def _tabulate(
-    surface: Surface, structure: Structure, branches: Mapping[int, list[Branch]]
+    surface: Surface, structure: NullSpace, branches: Mapping[int, list[Branch]]
 ) -> pd.DataFrame:
     rows: list[tuple[str, float, float]] = []
     names = surface.space.names

@@ -10,7 +10,7 @@ import numpy as np
 
 from hortega.core.arrays import Floats, Integers
 from hortega.core.workers import checkpoint
-from hortega.likelihood.problem import Problem
+from hortega.sampling.density import LogDensity
 from hortega.sampling.metropolis.guide import Guide, fit_guide, second_chance
 
 # The second proposal of delayed rejection, relative to the first, as in Laine's MCMC toolbox.
@@ -32,7 +32,7 @@ class Chain:
         factor: A square root of the covariance of the proposal.
     """
 
-    problem: Problem
+    target: LogDensity
     rng: np.random.Generator
     stages: int
     point: Floats
@@ -79,8 +79,8 @@ class Chain:
 
     def evaluate(self, points: Floats) -> Floats:
         """The log posterior of free points."""
-        values, log_prior = self.problem.space.unpack(points)
-        log_likelihood, failed = self.problem.evaluate(values)
+        values, log_prior = self.target.unpack(points.T)
+        log_likelihood, failed = self.target.log_likelihood(values)
         self.solves += len(points)
         self.failures += int(np.count_nonzero(failed))
         return log_prior + log_likelihood
@@ -121,7 +121,7 @@ class Chain:
     def _width(self) -> int:
         """The window that costs least per step, if wrong guesses come at random."""
         stride = max(self._stride, self._lead / 2)
-        ratio = CALL_COST / (max(1, self.problem.rows.lanes) * self.stages * stride)
+        ratio = CALL_COST / (max(1, self.target.solves) * self.stages * stride)
         width = stride * math.log1p(ratio + math.sqrt(2 * ratio))
         return min(WIDEST, math.ceil(width * self.stages / LANES) * LANES) // self.stages
 

@@ -4,32 +4,30 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from hortega.core.arrays import Booleans, Floats, as_count, as_floats
-from hortega.core.errors import AnalysisError, InputError, require_known
+from hortega.core.arrays import Floats, as_count, as_floats
+from hortega.core.errors import InputError, require_known
 from hortega.core.names import unused_name
 from hortega.core.progress import progress
 from hortega.core.workers import Workers, spread
+from hortega.inference.density import density_of
 from hortega.inference.fit import Fit, conclude
+from hortega.likelihood.preparation import prepare
 from hortega.likelihood.problem import Problem
 from hortega.model.functions import symbol
 from hortega.model.printer import expression_text
 from hortega.sampling.diagnostics import diagnose
-from hortega.sampling.metropolis.chain import Chain
+from hortega.sampling.metropolis.walk import LONGEST_LEG, LOW_ACCEPTANCE, Walk, start
 
 OPTIONS = ("steps", "burn_in", "chains", "thin", "proposal", "variance")
 FIRST_STEPS = 20_000
 MOST_AUTOMATIC_STEPS = 640_000
 KEPT_DRAWS = 20_000
 MOST_CELLS = 200_000_000
-SHORTEST_LEG, LONGEST_LEG = 100, 10_000
-BEST_ACCEPTANCE = 0.25
-LOW_ACCEPTANCE = 0.01
 
 
 def sample(
@@ -67,16 +65,17 @@ def sample(
         raise InputError(f"That would keep over {MOST_CELLS:,} numbers. Raise thin=.")
     proposal = options.get("proposal", "tuned")
     given = _given_sds(problem, proposal)
-    walks = [
-        _Walk(_start(problem, method, seed, number, given), given, method == "dram", burn_in, thin)
-        for number in range(chains)
-    ]
+    density, of_noise, walks = density_of(problem), np.flatnonzero(problem.space.of_noise), []
+    for number in range(chains):
+        rng, delays = np.random.default_rng([seed, number]), method == "dram"
+        chain = start(density, rng, 1 + delays, given, of_noise, at_nominal=number == 0)
+        walks.append(Walk(chain, given, delays, burn_in, thin))
     with progress(f"Sampling by {method}", None if automatic else steps * chains) as advance:
         while True:
             while (done := walks[0].chain.steps) < steps:
                 goal = min(steps, done + 5 * LONGEST_LEG)
                 walks = list(
-                    spread(partial(_Walk.run, steps=goal), walks, workers if chains > 1 else 1)
+                    spread(partial(Walk.run, steps=goal), walks, workers if chains > 1 else 1)
                 )
                 advance((goal - done) * chains)
             free = np.array([np.concatenate(walk.kept) for walk in walks])
@@ -106,112 +105,6 @@ def sample(
     )
 
 
-@dataclass
-class _Walk:
-    """A chain, with the schedule by which its proposal is adapted and its draws are kept.
-
-    Attributes:
-        given: The proposal's sd where the caller set it, and NaN where it is to be tuned.
-    """
-
-    chain: Chain
-    given: Floats
-    adapts_always: bool
-    burn_in: int
-    thin: int
-    kept: list[Floats] = field(default_factory=list)
-    recent: list[Floats] = field(default_factory=list)
-    scale: float = 1.0
-
-    def run(self, steps: int) -> _Walk:
-        chain = self.chain
-        while (done := chain.steps) < steps:
-            burning = done < self.burn_in
-            if done == (0 if self.adapts_always else self.burn_in):
-                self._settle()
-            adapting = self.adapts_always or (burning and np.isnan(self.given).any())
-            leg = min(LONGEST_LEG, max(SHORTEST_LEG, done // 4 if adapting else done))
-            leg, before = (
-                min(leg, (self.burn_in if burning else steps) - done, steps - done),
-                chain.accepted,
-            )
-            path = chain.advance(leg)
-            if not burning:
-                self.kept.append(path[(self.burn_in - done) % self.thin :: self.thin].copy())
-            if adapting and leg >= SHORTEST_LEG:
-                self._adapt(path, (chain.accepted - before) / leg, burning)
-        return self
-
-    def _adapt(self, path: Floats, acceptance: float, burning: bool) -> None:
-        """Move the proposal towards 2.38²/d times the covariance of the recent path."""
-        chain, size = self.chain, path.shape[1]
-        # Legs grow by a quarter, so the last three make up about half of the chain.
-        self.recent = [*self.recent[-2:], path]
-        history = np.concatenate(self.recent)
-        moves = np.count_nonzero(np.diff(history[:, 0]))
-        trust = moves / (moves + 3 * size)
-        old = chain.factor @ chain.factor.T / self.scale**2
-        new = np.atleast_2d(np.cov(history.T)) * 2.38**2 / size
-        if burning and not self.adapts_always:
-            self.scale *= math.exp(acceptance - BEST_ACCEPTANCE)
-        covariance = trust * new + (1 - trust) * old * (1.0 if acceptance > LOW_ACCEPTANCE else 0.1)
-        covariance[np.diag_indices(size)] *= 1 + 1e-10
-        chain.factor = self.scale * np.linalg.cholesky(covariance)
-
-    def _settle(self) -> None:
-        """Put in the sds that the caller set, beside those that were tuned."""
-        if not np.isnan(self.given).all():
-            tuned = np.linalg.norm(self.chain.factor, axis=1)
-            self.chain.factor = np.diag(np.where(np.isnan(self.given), tuned, self.given))
-
-
-def _start(problem: Problem, method: str, seed: int, number: int, given: Floats) -> Chain:
-    space, rng = problem.space, np.random.default_rng([seed, number])
-    chain = Chain(problem, rng, 1 + (method == "dram"), space.to_free(space.nominal), 0.0, given)
-    chain.density = float(chain.evaluate(chain.point[None])[0])
-    if number or chain.density == -np.inf:
-        _move_to_best(chain, space.to_free(space.draw(256, rng)), -np.inf)
-    if chain.density == -np.inf:
-        cause = problem.rows.explain(space.nominal) or "The data are impossible under the noise."
-        raise AnalysisError(
-            f"Neither the nominal values nor 256 prior draws can start a chain. {cause}"
-        )
-    # A nominal noise is only its prior's median, from which a walk would take long to arrive.
-    for axis in np.flatnonzero(~_predictive(problem)[: space.shared]):
-        values = np.tile(space.to_values(chain.point), (64, 1))
-        values[:, axis] = space.priors[axis].quantile((np.arange(64) + 0.5) / 64)
-        _move_to_best(chain, space.to_free(values), chain.density)
-    chain.factor = np.diag(_local_sds(chain) if np.isnan(given).any() else given)
-    return chain
-
-
-def _move_to_best(chain: Chain, points: Floats, least: float) -> None:
-    densities = chain.evaluate(points)
-    if densities.max() > least:
-        chain.point, chain.density = points[densities.argmax()], float(densities.max())
-
-
-def _predictive(problem: Problem) -> Booleans:
-    """Which columns change the predictions, and not just the noise about them."""
-    model = problem.model
-    predictions = [noise.prediction for noise in model.observations.values()]
-    names = [name.split("[")[0] for name in problem.space.names]
-    return np.isin(names, [*model.dynamic_parameters, *model.reach(*predictions)])
-
-
-def _local_sds(chain: Chain) -> Floats:
-    """Along each axis, the longest step over which the log density bends by less than one."""
-    size, scales = len(chain.point), chain.problem.space.scales
-    shares = 0.25 ** np.arange(8)
-    sds = np.empty(size)
-    for axis, direction in enumerate(np.diag(scales)):
-        offsets = np.concatenate([shares, -shares])[:, None] * direction
-        above, below = chain.evaluate(chain.point + offsets).reshape(2, -1)
-        gentle = np.abs(above + below - 2 * chain.density) < 1
-        sds[axis] = scales[axis] * shares[gentle.argmax() if gentle.any() else -1]
-    return sds * 2.38 / math.sqrt(size)
-
-
 def _given_sds(problem: Problem, proposal: Any) -> Floats:
     """The proposal's sds in free space, and NaN for those that are left to be tuned."""
     space = problem.space
@@ -219,7 +112,7 @@ def _given_sds(problem: Problem, proposal: Any) -> Floats:
     if not isinstance(proposal, Mapping):
         require_known(str(proposal), ("tuned", "prior"), "proposal")
         if proposal == "prior":
-            return np.where(_predictive(problem), space.scales, np.nan)
+            return np.where(space.of_noise | (space.channels >= space.shared), np.nan, space.scales)
         return sds
     for name, given in proposal.items():
         require_known(name, space.names, "estimated parameter")
@@ -249,4 +142,4 @@ def _with_variance(problem: Problem, variance: Any) -> Problem:
     if not names:
         raise InputError("variance= has no effect: every variable has an observe line already.")
     lines = "\n".join(f"observe {name} ~ normal({name}, {scale})" for name in names)
-    return Problem(model.with_lines(lines), problem.given, rtol=problem.rtol)
+    return prepare(model.with_lines(lines), problem.given, rtol=problem.rtol)
