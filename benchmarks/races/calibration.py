@@ -107,7 +107,9 @@ class Layout:
         self.times, self.time = np.unique([0, *table["time"]], return_inverse=True)
         self.time = self.time[1:]
         self.state = np.array([self.model.states.index(name) for name in table["variable"]])
-        self.solve = fit.problem.rows.members.get("mouse", np.zeros(len(table), dtype=int))
+        self.solve = (
+            fit.data.runs.labels["mouse"].codes if "mouse" in table else np.zeros(len(table), int)
+        )
         self.solves = self.solve.max() + 1
 
     def parameters(self, xp, x):
@@ -116,7 +118,7 @@ class Layout:
         logged[self.logged] = True
         values = xp.where(logged, xp.exp(xp.where(logged, x, 0)), x)
         found = {k: xp.full((*x.shape[:-1], 1), v) for k, v in self.model.parameters.items()}
-        found |= {k: values[..., i : i + 1] for k, i in self.space.columns(None).items()}
+        found |= {k: values[..., i : i + 1] for i, (k, _) in enumerate(self.space.owners)}
         found |= {effect.parameter: values[..., effect.columns] for effect in self.space.effects}
         return {name: found[name] for name in self.model.dynamic_parameters}
 

@@ -72,8 +72,11 @@ class Controller:
         frame = self.frame
         elapsed = frame.t_new.get() - frame.start.get()
         span = at_most(frame.end.get() - frame.start.get(), 1e6 * elapsed)
-        for i, gross in enumerate(gross_rates(frame)):
-            noise = EPSILON * gross
+        gross = frame.code.slots(frame.size)
+        for place, rate in enumerate(gross_rates(frame)):
+            gross[place] = rate
+        for i in frame.states():
+            noise = EPSILON * gross[i]
             only_noise = frame.atol[i] < 1e3 * noise * elapsed * frame.depth.get()
             lanes = self._again.get() & only_noise & (abs(frame.f[i]) < 1e3 * noise)
             frame.atol.slot(i).set(at_least(frame.atol[i], noise * span), only=lanes)

@@ -79,8 +79,10 @@ class Driver:
         )
         for name in system.starts:
             frame.variables[name].set(value := evaluate(name), only=fresh)
-            if name in system.states or name in system.counters.values():
+            if name in system.counters.values():
                 frame.stop(fresh & ~(abs(value) < math.inf), Status.BAD_START)
+        for i in frame.states():
+            frame.stop(fresh & ~(abs(frame.y[i]) < math.inf), Status.BAD_START)
 
     def _resume(self, lanes: Lanes, *, starting: bool) -> None:
         """Make ready to step from a point that no step led smoothly to."""

@@ -1,6 +1,7 @@
 """How large the terms are that cancel in each rate, and so how much of the rate is rounding."""
 
 import operator
+from collections.abc import Iterator
 from functools import reduce
 
 from sympy import Expr
@@ -10,7 +11,7 @@ from hortega.engine.frame import Frame
 from hortega.engine.symbolic.definitions import in_order
 
 
-def gross_rates(frame: Frame) -> list[Lanes]:
+def gross_rates(frame: Frame) -> Iterator[Lanes]:
     """Each rate as it would be if no term in it had a sign."""
     system, evaluate = frame.system, frame.held(frame.t.get(), frame.y)
     known: dict[Expr, Lanes] = {}
@@ -26,4 +27,4 @@ def gross_rates(frame: Frame) -> list[Lanes]:
 
     for name in in_order(system.definitions, system.rates):
         known[name] = gross(system.definitions[name])
-    return [gross(rate) for rate in system.rates]
+    return map(gross, system.rates)

@@ -18,6 +18,8 @@ Index: TypeAlias = "Lanes | int"
 WORD = 8
 # An aligned stack keeps spilled registers from straddling cache lines.
 ATTRIBUTES = 'attributes #0 = { nounwind "stackrealign" }'
+# LLVM's schedulers take time that grows with the square of a block's length.
+LONGEST_BLOCK = 1500
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,21 @@ class Code(Listing):
         self.tables: dict[int, tuple[str, Sequence[float]]] = {}
         self._routines: dict[Callable[[], None], str] = {}
         self._untraced: list[Callable[[], None]] = []
+        self._block_start = 0
+
+    def emit(self, instruction: str) -> str:
+        if len(self.lines) - self._block_start > LONGEST_BLOCK:
+            # A branch that is never taken, since a plain jump would be merged away.
+            null, never, onward = (
+                super().emit("icmp eq ptr %space, null"),
+                self.fresh(),
+                self.fresh(),
+            )
+            self.declarations["declare void @llvm.trap()"] = None
+            self._enter(never, f"br i1 {null}, label %{never}, label %{onward}")
+            self.lines.append("call void @llvm.trap()")
+            self._enter(onward, "unreachable")
+        return super().emit(instruction)
 
     def _reserve(self, words: int, alignment: int) -> int:
         start = -(-self.words // alignment) * alignment
@@ -169,6 +186,7 @@ class Code(Listing):
 
     def _enter(self, label: str, jump: str) -> None:
         self.lines += [jump, f"{label}:"]
+        self._block_start = len(self.lines)
         self.known.clear()
 
     @contextmanager
@@ -244,6 +262,7 @@ class Code(Listing):
         body = ["define i64 @kernel(ptr noalias %space) #0 {", *self.lines, "ret i64 0", "}"]
         while self._untraced:
             routine, self.lines, self.known = self._untraced.pop(), [], {}
+            self._block_start = 0
             routine()
             name = self._routines[routine]
             header = f"define internal fastcc void @{name}(ptr noalias %space) #0 {{"

@@ -4,13 +4,16 @@ Every lane shares one order of elimination, so there is no pivoting. None is nee
 is I/(gamma h) - J, and a bad pivot only rejects the step, after which the diagonal is larger.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
+from functools import partial
 from itertools import accumulate
 
-from hortega.engine.codegen.code import Code, Index, Slots, Table
+from hortega.engine.codegen.code import Code, Slots, Table
 from hortega.engine.codegen.lanes import WHOLE
 
 MOST_UNROLLED_OPERATIONS = 400
+# A step solves eight times and factors once, and a solve is only as long as the factors.
+MOST_UNROLLED_ENTRIES = 2000
 
 
 class SparseLU:
@@ -41,34 +44,33 @@ class SparseLU:
         self._first = Table(code, [0, *accumulate(map(len, rows))], WHOLE)
         self._diagonal = Table(code, [self.place[i, i] for i in order], WHOLE)
 
-    def _range(self, start: Index, stop: Index) -> Iterator[Index]:
-        return self.code.range(start, stop, unroll=self._unroll)
-
     def factor(self, work: Slots) -> None:
         """Replace the entries by L and U, with the reciprocals of the pivots on the diagonal."""
         entries, column = self.entries, self._column
-        for r in self._range(0, self.size):
+        loop = partial(self.code.range, unroll=self._unroll)
+        for r in loop(0, self.size):
             first, diagonal, last = self._first[r], self._diagonal[r], self._first[r + 1]
-            for e in self._range(first, last):
+            for e in loop(first, last):
                 work[column[e]] = entries[e]
-            for e in self._range(first, diagonal):
+            for e in loop(first, diagonal):
                 pivot = self._diagonal[self._rank[e]]
                 entries[e] = multiple = work[column[e]] * entries[pivot]
-                for u in self._range(pivot + 1, self._first[self._rank[e] + 1]):
+                for u in loop(pivot + 1, self._first[self._rank[e] + 1]):
                     work[column[u]] -= multiple * entries[u]
             entries[diagonal] = 1.0 / work[self._order[r]]
-            for e in self._range(diagonal + 1, last):
+            for e in loop(diagonal + 1, last):
                 entries[e] = work[column[e]]
 
     def solve(self, x: Slots) -> None:
         """Replace a right-hand side by the solution."""
         entries, column = self.entries, self._column
-        for r in self._range(0, self.size):
-            for e in self._range(self._first[r], self._diagonal[r]):
+        loop = partial(self.code.range, unroll=entries.count <= MOST_UNROLLED_ENTRIES)
+        for r in loop(0, self.size):
+            for e in loop(self._first[r], self._diagonal[r]):
                 x[self._order[r]] -= entries[e] * x[column[e]]
-        for back in self._range(0, self.size):
+        for back in loop(0, self.size):
             r = self.size - 1 - back
-            for e in self._range(self._diagonal[r] + 1, self._first[r + 1]):
+            for e in loop(self._diagonal[r] + 1, self._first[r + 1]):
                 x[self._order[r]] -= entries[e] * x[column[e]]
             x[self._order[r]] *= entries[self._diagonal[r]]
 
