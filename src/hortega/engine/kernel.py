@@ -40,12 +40,11 @@ class Kernel:
         """Solve these samples into their places in the arrays. Returns the workspace."""
         space, address = self.program.workspace()
         rtol, atol, max_steps = task.accuracy
-        given, inputs = self.view(space, self.frame.given), len(task.fixed)
-        given[:, :-inputs] = [
+        self.view(space, self.frame.given)[:] = [
             *(task.start, rtol, max_steps, DEPTH * rtol if atol is None else 0),
             *(atol or [0] * self.frame.size),
+            *task.fixed,
         ]
-        given[:, -inputs:] = task.fixed
         columns: list[Index] = []
         for places, array in task.varied:
             first, (row, stride) = address_of(array), array.strides

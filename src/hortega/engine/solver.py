@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sympy import Expr, S
+from sympy import Expr
 
 from hortega.core.arrays import Booleans, Floats
 from hortega.core.errors import InputError, ModelError
@@ -32,6 +31,7 @@ from hortega.engine.task import (
     checked_inputs,
     checked_times,
 )
+from hortega.model.algebra import constant
 from hortega.model.functions import symbol
 from hortega.model.model import MAX_STATES, Model
 
@@ -71,15 +71,13 @@ class Solver:
             before, self._settled, model = before_and_after(model)
             settled = [symbol(name) for name in self._settled]
             self._settler = Solver(before, settled, rtol=rtol, atol=atol, max_steps=max_steps)
-        # A start that is a number is an input, so that models which differ in it share a kernel.
-        numbers = {name: float(x) for name, x in model.starts.items() if x.is_Number}
-        starts = {**model.starts, **dict.fromkeys(numbers, S.NaN)}
-        self._structure = Structure.of(replace(model, starts=starts), self.outputs)
-        # To the kernel, a start of NaN means that none was given.
-        usual = {**model.parameters, SEED.name: math.nan}
-        usual |= {name: numbers.get(name, math.nan) for name in model.equations}
-        self._places = {name: place for place, name in enumerate(usual)}
-        self._usual = np.array([*usual.values()])
+        self._structure = Structure.of(model, self.outputs)
+        self._usual: dict[str, Any] = {**model.parameters, SEED.name: math.nan}
+        for name in model.equations:
+            # To the kernel, a start of NaN means that none was given.
+            self._usual[name] = (
+                constant(start) if (start := model.starts[name]).is_Number else math.nan
+            )
         self._kernels: dict[Method, Kernel] = {}
 
     def __getstate__(self) -> dict[str, object]:
@@ -109,8 +107,10 @@ class Solver:
             )
         if rng is not None and model.process_noise:
             varied[SEED.name] = rng.random(count)
-        blocks = tuple(((self._places[name],), x[None]) for name, x in varied.items())
-        task = self.task(Schedule.even(rows), fixed)._replace(samples=count, varied=blocks)
+        task = self.task(Schedule.even(rows), fixed)
+        if varied:
+            blocks = tuple(((self._places[name],), x[None]) for name, x in varied.items())
+            task = task._replace(samples=count, varied=blocks)
         values, failed, explain = self.run(task, workers)
         values = values.reshape(len(values), count, rows.shape[1])
         for name in initial or ():
@@ -123,11 +123,13 @@ class Solver:
         """Where parameters and starts are among the inputs of a task."""
         return tuple(self._places[name] for name in names)
 
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self._usual)}
+
     def task(self, schedule: Schedule, fixed: Mapping[str, float]) -> Task:
         """A task of one sample, with the model's own values apart from these."""
-        values = self._usual.copy()
-        for name, value in fixed.items():
-            values[self._places[name]] = value
+        values = tuple({**self._usual, **fixed}.values())
         return Task(1, self.model.start_time, schedule, values, (), self.accuracy)
 
     def run(self, task: Task, workers: Workers = 1) -> Solution:

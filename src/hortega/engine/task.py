@@ -66,7 +66,7 @@ class Schedule(NamedTuple):
     def before(self, sample: int) -> int:
         """How many times all earlier samples have."""
         rounds, row = divmod(sample, self.rows)
-        return int(rounds * self.firsts[-1] + self.firsts[row])
+        return rounds * (len(self.times) - self.rows) + self.firsts.item(row)
 
     def subset(self, samples: Integers) -> Schedule:
         if self.rows == 1:
@@ -89,7 +89,7 @@ class Task(NamedTuple):
     samples: int
     start: float
     schedule: Schedule
-    fixed: Floats
+    fixed: tuple[float, ...]
     varied: tuple[tuple[tuple[int, ...], Floats], ...]
     accuracy: Accuracy
 

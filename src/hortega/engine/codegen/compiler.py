@@ -83,6 +83,10 @@ class Program:
 
 def address_of(array: np.ndarray) -> int:
     """Where an array's first element is."""
+    flags = array.flags
+    if flags.writeable and flags.c_contiguous and array.size:
+        # A third of the time, which counts in a single small solve.
+        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
     return int(array.ctypes.data)
 
 

@@ -43,7 +43,10 @@ ROUNDING = number(1e-9)
 
 @dataclass(frozen=True)
 class Structure:
-    """A model and its outputs, equal to any other that differs only in values and priors."""
+    """A model and its outputs, equal to any other that differs only in values and priors.
+
+    A start that is a number counts as a value, which the caller has to give.
+    """
 
     key: tuple[Any, ...]
     model: Model = field(compare=False)
@@ -51,7 +54,7 @@ class Structure:
 
     @classmethod
     def of(cls, model: Model, outputs: Sequence[Expr]) -> Structure:
-        parts = (model.equations, model.starts, model.expressions, model.process_noise)
+        parts = (model.equations, _formula_starts(model), model.expressions, model.process_noise)
         events = [{**vars(e), "assignments": (*e.assignments.items(),)} for e in model.events]
         key = [(*part.items(),) for part in (*parts, *events)]
         return cls((*key, (*model.parameters,), (*outputs,), model.discrete), model, (*outputs,))
@@ -85,8 +88,10 @@ class System:
         self.starts: dict[Symbol, Expr] = {}
         self.counters: dict[int, Symbol] = {}
         for name in model.equations:
-            self.inputs[name] = given = internal(f"given`{name}")
-            self.starts[symbol(name)] = Where(Equal(given, given), given, plain(model.starts[name]))
+            self.inputs[name] = self.starts[symbol(name)] = internal(f"given`{name}")
+        for name, start in _formula_starts(model).items():
+            given = self.inputs[name]
+            self.starts[symbol(name)] = Where(Equal(given, given), given, plain(start))
         for name in (n for e in model.events for n in e.assignments if n in model.parameters):
             self.inputs[name] = self.starts[symbol(name)] = internal(f"given`{name}")
         events = [self._as_trigger(place, event) for place, event in enumerate(model.events)]
@@ -200,6 +205,10 @@ class System:
             last = total(event.until, product(ROUNDING, event.period))
         trigger = And(LessEqual(due, TIME), LessEqual(due, last))
         return When(trigger, {**event.assignments, count.name: total(count, S.One)})
+
+
+def _formula_starts(model: Model) -> dict[str, Expr]:
+    return {name: start for name, start in model.starts.items() if not start.is_Number}
 
 
 def _with_noise(model: Model) -> list[Expr]:
