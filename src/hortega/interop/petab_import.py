@@ -13,7 +13,7 @@ from hortega.core.errors import SimulationError
 from hortega.core.storage import PathLike
 from hortega.interop.petab_model import Assembly
 from hortega.interop.petab_tables import read_tables
-from hortega.likelihood.gradient import RTOL, Given, gradient_at, likelihood_at, values_of
+from hortega.likelihood.gradient import Given, gradient_at, likelihood_at, values_of
 from hortega.likelihood.preparation import prepare
 from hortega.likelihood.problem import Problem
 
@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 
     from hortega.data.observations import Observations
     from hortega.model.model import Model
+
+# These are called again and again, and stiff published models take long at tighter tolerances.
+RTOL = 1e-9
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -11,6 +11,10 @@ from hortega.engine.terms import Links
 from hortega.likelihood.sources import SourceTable
 from hortega.likelihood.trajectories import Trajectories
 
+# A residual magnifies the error of a state by the ratio of signal to noise, and nothing magnifies
+# that of a tangent. So tangents are solved this much more loosely, which halves their steps.
+SLACK, LOOSEST_RTOL = 30, 1e-3
+
 
 class ChainRule:
     """Extends a table of `height` rows by the sources' slopes, their leeways and the tangents.
@@ -44,6 +48,9 @@ class ChainRule:
         table[self._first_leeway : self._first_tangent] = np.where(sizes > 0, 1 / sizes, 0.0)
         if self._tangents is None:
             return []
+        accuracy = accuracy._replace(
+            rtol=max(accuracy.rtol, min(SLACK * accuracy.rtol, LOOSEST_RTOL))
+        )
         return [self._tangents.solve(table, table[self._first_tangent :], accuracy)]
 
     def links(self, channels: bool) -> Links:

@@ -18,7 +18,7 @@ from hortega.likelihood.problem import Problem
 from hortega.likelihood.space import Space
 
 # One evaluation is cheap, and a likelihood with little noise magnifies the solver's error.
-RTOL = 1e-9
+RTOL = 1e-11
 
 Given = Mapping[str, float] | None
 
