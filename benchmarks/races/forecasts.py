@@ -9,6 +9,7 @@ from benchmarks import peers
 from benchmarks.measure import Row, seconds
 from hortega.decision.importance import smoothed_weights
 from hortega.microglia import study
+from hortega.sampling.diagnostics import diagnose
 
 DRAWS = 4000
 TIMES = np.linspace(0, 35, 101)
@@ -27,6 +28,7 @@ def races() -> Iterator[Row]:
         yield _bands(fit, peer, lambda solve=solve: solve(batch, TIMES))
         yield _design(fit, peer, lambda solve=solve: solve(batch, TIMES), batch["sigma"])
     yield _smoothing(fit)
+    yield _diagnosis(fit)
 
 
 def _bands(fit: ht.Fit, peer: str, curves) -> Row:
@@ -62,6 +64,22 @@ def _design(fit: ht.Fit, peer: str, curves, sigma: np.ndarray) -> Row:
     assert abs(ours() - theirs()) < 0.06, "the information differs"
     work = f"Design, {2 * len(TIMES)} candidate measurements"
     return Row(work, f"{peer} and nested Monte Carlo", seconds(ours), seconds(theirs, 1))
+
+
+def _diagnosis(fit: ht.Fit) -> Row:
+    """The sampler judges its chains again and again, so this is part of every fit."""
+    from arviz_stats.base import array_stats
+
+    draws = np.tile(fit.draws, 10)
+
+    def theirs() -> np.ndarray:
+        axes = {"chain_axis": 0, "draw_axis": 1}
+        return np.array([array_stats.rhat(draws, **axes), array_stats.ess(draws, **axes)])
+
+    mine = diagnose(draws)
+    assert np.allclose([mine.r_hat, mine.ess], theirs(), rtol=1e-2), "the diagnostics differ"
+    work = "R-hat and bulk ESS, {} chains of {:,} draws of {} parameters".format(*draws.shape)
+    return Row(work, "ArviZ", seconds(lambda: diagnose(draws)), seconds(theirs))
 
 
 def _smoothing(fit: ht.Fit) -> Row:
