@@ -102,7 +102,8 @@ def test_reading_leaves_the_petab_library_whole_and_imports_no_plots(tmp_path):
         "import sys, hortega; from hortega.interop.extras import petab_v1; petab_v1();"
         "assert not {'matplotlib', 'scipy.stats'} & set(sys.modules);"
         f"hortega.read_petab({str(file)!r});"
-        "import petab.visualize, petab.v1.priors; petab.v1.visualize.plot_problem"
+        "import petab.visualize, petab.v1.priors, petab.versions;"
+        "petab.v1.visualize.plot_problem, petab.versions.get_major_version"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 

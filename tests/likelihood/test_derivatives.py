@@ -224,3 +224,8 @@ def test_a_prior_on_lanes_is_the_prior_on_arrays(family, differences):
         ):
             expected = differences(function, np.array([x]), np.array([1e-4 * abs(x)]))
             assert found[place] == pytest.approx(expected[0], rel=1e-6, abs=1e-8)
+
+
+def test_a_parameter_may_vary_by_variable(differences):
+    lines = "g = 1.2; g varies by variable; observe x ~ normal(g*x, s); observe y ~ normal(g*x, s)"
+    assert_gradient(ht.parse_model(DECAY + lines), table(variable=list("xyxyxy")), differences)

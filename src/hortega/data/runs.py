@@ -109,8 +109,9 @@ class Runs:
         )
 
     def factor(self, label: str) -> Factor[Any]:
-        """A label, or the condition: whatever a parameter may vary by."""
-        return self.condition if label == "condition" else self.labels[label]
+        """A label, the condition or the variable: whatever a parameter may vary by."""
+        fixed: dict[str, Factor[Any]] = {"condition": self.condition, "variable": self.variable}
+        return fixed[label] if label in fixed else self.labels[label]
 
     def split(self, labels: Iterable[str]) -> Runs:
         """The same rows, with a run for each condition and group of these labels."""

@@ -21,7 +21,7 @@ from hortega.likelihood.evaluation import ROWS, Query
 from hortega.likelihood.problem import Problem
 
 
-class Laplace:
+class LaplaceApproximation:
     """At values (sample, parameter), whose groups' deviations are those of `coordinates`."""
 
     def __init__(self, problem: Problem, values: Floats, coordinates: Floats) -> None:

@@ -21,7 +21,7 @@ from hortega.likelihood.problem import Problem
 from hortega.model.functions import symbol
 from hortega.model.printer import expression_text
 from hortega.sampling.diagnostics import diagnose
-from hortega.sampling.metropolis.walk import LONGEST_LEG, LOW_ACCEPTANCE, Walk, start
+from hortega.sampling.metropolis.walk import LONGEST_LEG, LOW_ACCEPTANCE, AdaptiveWalk, start
 
 OPTIONS = ("steps", "burn_in", "chains", "thin", "proposal", "variance")
 FIRST_STEPS = 20_000
@@ -69,13 +69,15 @@ def sample(
     for number in range(chains):
         rng, delays = np.random.default_rng([seed, number]), method == "dram"
         chain = start(density, rng, 1 + delays, given, of_noise, at_nominal=number == 0)
-        walks.append(Walk(chain, given, delays, burn_in, thin))
+        walks.append(AdaptiveWalk(chain, given, delays, burn_in, thin))
     with progress(f"Sampling by {method}", None if automatic else steps * chains) as advance:
         while True:
             while (done := walks[0].chain.steps) < steps:
                 goal = min(steps, done + 5 * LONGEST_LEG)
                 walks = list(
-                    spread(partial(Walk.run, steps=goal), walks, workers if chains > 1 else 1)
+                    spread(
+                        partial(AdaptiveWalk.run, steps=goal), walks, workers if chains > 1 else 1
+                    )
                 )
                 advance((goal - done) * chains)
             free = np.array([np.concatenate(walk.kept) for walk in walks])

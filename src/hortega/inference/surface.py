@@ -15,7 +15,7 @@ import numpy as np
 from hortega.core.arrays import Booleans, Floats, Integers
 from hortega.core.errors import InputError
 from hortega.core.least_squares import Minima, minimise
-from hortega.inference.laplace import Laplace
+from hortega.inference.laplace import LaplaceApproximation
 from hortega.likelihood.problem import MOST_STEPS, Problem
 
 MOST_GROUP_VALUES = 600
@@ -108,7 +108,7 @@ class Surface:
             with np.errstate(all="ignore"):
                 parts = self.problem.parts(np.arange(len(points)))
                 cost = np.concatenate(
-                    [Laplace(self.problem, values[i], points[i]).cost() for i in parts]
+                    [LaplaceApproximation(self.problem, values[i], points[i]).cost() for i in parts]
                 )
         else:
             cost = -self.problem.log_likelihood(values)
@@ -134,7 +134,10 @@ class Surface:
         with np.errstate(all="ignore"):
             if self.space.effects:
                 parts = self.problem.parts(np.arange(len(points)))
-                found = [Laplace(self.problem, values[i], points[i]).linearise() for i in parts]
+                found = [
+                    LaplaceApproximation(self.problem, values[i], points[i]).linearise()
+                    for i in parts
+                ]
                 gradient, curvature = map(np.concatenate, zip(*found, strict=True))
             else:
                 gradient, curvature = self.problem.information(values)

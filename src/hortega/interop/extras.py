@@ -32,5 +32,6 @@ def petab_v1() -> Any:
         return extra("petab.v1")
     finally:
         # So the user's own `import petab` runs again, and brings the rest.
-        for name in ("petab", *_UNUSED_PETAB):
+        ours = [n for n in modules if n.split(".")[0] == "petab" and not n.startswith("petab.v1")]
+        for name in (*ours, *_UNUSED_PETAB):
             modules.pop(name, None)

@@ -72,7 +72,7 @@ def check_design(model: Model, data: Observations) -> tuple[str, ...]:
     conditions = data.conditions
     labels = [*data.labels, *["condition"] * bool(conditions)]
     for effect in model.random_effects:
-        if effect.label not in labels:
+        if effect.label not in (*labels, "variable"):
             raise DataError(
                 f"'{effect.parameter}' varies by {effect.label}, but the data have no such label "
                 f"column.{suggest(effect.label, labels)}"

@@ -203,6 +203,7 @@ class Evaluator:
             self._given[tangent(name).name] = partial(_seeds, sources, effect, name)
         # A deviation of one is a large one.
         self._give(leeway().name, 1.0 if effect.positive else 0.0)
+        # Only the prediction is ever asked for, and this family has no other argument.
         return larger, [Noise("poisson", slope) for slope in slopes]
 
     def _lay_out(self, noises: Sequence[Noise], outputs: Sequence[str]) -> None:

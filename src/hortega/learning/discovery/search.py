@@ -48,7 +48,7 @@ def discover(
 ) -> Discovery:
     """Find differential equations that explain the data, and say how sure they are.
 
-    Submodel models are solved and fitted to the raw values, and weighed by their evidence.
+    Candidate models are solved and fitted to the raw values, and weighed by their evidence.
     There is nothing to tune, and the answer does not depend on units. Each `condition` is a run
     of the same equations from its own start.
 

@@ -18,7 +18,7 @@ LOW_ACCEPTANCE = 0.01
 
 
 @dataclass
-class Walk:
+class AdaptiveWalk:
     """A chain, with the schedule by which its proposal is adapted and its draws are kept.
 
     Attributes:
@@ -34,7 +34,7 @@ class Walk:
     recent: list[Floats] = field(default_factory=list)
     scale: float = 1.0
 
-    def run(self, steps: int) -> Walk:
+    def run(self, steps: int) -> AdaptiveWalk:
         chain = self.chain
         while (done := chain.steps) < steps:
             burning = done < self.burn_in
