@@ -76,3 +76,9 @@ def test_a_sample_without_slopes_is_marked_and_harms_no_other():
     assert found.failed.tolist() == [False, True]
     np.testing.assert_allclose(found.slopes[0, 0, :, 0], [2 / 9, np.nan], rtol=1e-5)
     assert "no derivative in k" in found.explain(1)
+
+
+def test_a_dose_at_the_very_start_moves_with_its_time():
+    model = ht.parse_model("x' = -k*x; x(0) = 0; k = 0.5; lag = 0; at t = lag: x += 3")
+    found = ht.derivatives(model, [2], "lag")["x"].item()
+    assert found == pytest.approx(0.5 * 3 * np.exp(-1), rel=1e-6)

@@ -61,7 +61,9 @@ def test_tails_at_their_ends():
         2 / np.pi
     )
     assert on_lanes(lambda x: tracing.LogLowerGamma(0, 2.0, x), [[0.0]]) == -np.inf
-    assert on_lanes(lambda x: tracing.LogUpperGamma(0, 2.0, x), [[0.0]]) == 0
+    assert on_lanes(lambda x: tracing.LogLowerGamma(0, 2.0, x), [[np.inf]]) == 0
+    far = on_lanes(lambda x: tracing.LogUpperGamma(0, 2.0, x), [[0.0], [1e200], [np.inf]])
+    np.testing.assert_allclose(far, [0, -1e200, -np.inf])
 
 
 def test_the_gamma_function_and_its_derivatives():

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import hortega as ht
 from hortega.inference.density import density_of
@@ -38,13 +39,16 @@ COLUMNS = {
 DYNAMICS = {
     "a dose at an estimated time": "x' = -k*x; x(0) = 3; at t = lag: x += a*t; lag = 1.7",
     "repeated doses": "x' = -k*x^2/5; x(0) = 0; every lag from 0.1: x += a; lag = 1.7",
-    "a threshold": "x' = -k*x*t; x(0) = a; when x < low: x = 1.4*x + low; low = 4.2",
+    "a threshold": "x' = -k*x*t; x(0) = a; when x < low: x = 1.4*x + 3; low = 4.2",
     "a switch in time": "x' = where(t > lag, -k*x, 1 - x/a); x(0) = 5; lag = 1.7",
     "a switch in the state": "x' = where(x > low, -k*x, -0.1*x*t); x(0) = a; low = 5.1",
     "a parameter that an event sets": "x' = -r*x; x(0) = a; r = 0.1; at t = 2: r = k*x/a + r",
     "corners": "x' = max(t - lag, 0)/9 - k*min(x, low) - abs(x - 7)/a; x(0) = 9; low = 5; lag = 2",
     "a steady start": "x' = a*k*where(t >= 0, 0.2, 1) - k*x^1.2; x(0) = 1; start at steady state",
     "a root that starts at zero": "u' = 1; u(0) = 0; x' = a*u^n/(1 + u^n) - x; x(0) = 0; n = 1.6",
+    "a dose of zero, inverted": "x' = a/(1 + (k/c)^n) + exp(-k/c) - k*x; x(0) = 5; c := 0; n = 1.6",
+    "an inverted state": "u' = k; u(0) = 0; x' = a/(1 + (low/u)^n) - x; x(0) = 0; n = 2.6; low = 1",
+    "a steep switch": "x' = a/(1 + exp(200*(t - lag))) - k*x; x(0) = 1; lag = 1.7",
     "stiffness": "u' = 1e5*(x - u); u(0) = 0; x' = -k*u; x(0) = a",
     "a table": "x' = interpolate(t*k, [0, 0.5, 1], [1, 4, 2]) - x; x(0) = a",
     "the gamma function": "x' = factorial(k*t) - x; x(0) = a",
@@ -110,6 +114,25 @@ def test_switches_that_coincide_give_the_slope_of_one_side():
     model = with_noise("x' = -k*x; x(0) = a; at t = 2: x += 1; at t = lag: x += 3; lag = 2")
     beside = ht.log_likelihood_gradient(model, table(), {"lag": 2 + 1e-7})
     np.testing.assert_allclose(ht.log_likelihood_gradient(model, table()), beside, rtol=1e-5)
+
+
+@pytest.mark.parametrize("event", ["at t = lag: g += 3", "every 2.5 from lag to 5.5: g += 3"])
+@pytest.mark.parametrize("other", ["b = 0", "at t = 0: x += 1"])
+def test_a_dose_at_the_very_start_has_the_slope_of_a_later_one(event, other):
+    model = with_noise(f"x' = g - k*x; g' = -g; x(0) = a; g(0) = 0; lag = 0; {other}; {event}")
+    data = table(time=[0, *TIMES[1:]])
+    later = ht.log_likelihood_gradient(model, data, {"lag": 1e-7})
+    np.testing.assert_allclose(ht.log_likelihood_gradient(model, data), later, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "family", sorted(NOISES.keys() - {"normal", "student", "laplace", "arcsinh", "boxcox"})
+)
+def test_a_prediction_of_zero_is_certainly_below_a_limit(family):
+    model = ht.parse_model(f"{DECAY}x(0)[sham] = 0\nobserve x ~ {NOISES[family]}")
+    blank = table(condition="sham", censoring="left")
+    assert ht.log_likelihood(model, blank) == 0
+    assert not ht.log_likelihood_gradient(model, blank).any()
 
 
 def grouped(**labels):
@@ -178,6 +201,35 @@ def test_second_derivatives_pass_through(name, differences):
     varying = [key for key in ("lag", "low", "n", "k", "a") if key in model.dynamic_parameters][:2]
     model = model.with_lines("\n".join(f"{key} varies by mouse" for key in varying))
     assert_marginal_gradient(model, grouped(mouse="12"), differences)
+
+    # Those slopes would also fit a wrong curvature, so hold that against the predictions.
+    problem = prepare(model, grouped(mouse="12"), rtol=1e-13)
+    nominal, space = problem.space.nominal, problem.space
+    for effect, loadings in zip(space.effects, problem.loadings(nominal[None])[0], strict=True):
+        own, column = nominal[effect.columns.start], effect.columns.start
+
+        def total(x, column=column):
+            return problem.predict(np.where(np.arange(len(space)) == column, x, nominal)).sum(
+                axis=1
+            )
+
+        slope = differences(total, np.array([own]), np.array([1e-3 * own]))[0]
+        assert loadings[0, : len(TIMES), 0].sum() * 0.7 == pytest.approx(own * slope, 1e-5, 1e-8)
+
+
+@pytest.mark.parametrize("spread", [0.1, 0.5, 5.0])
+def test_an_effect_on_the_noise_is_integrated_out(spread):
+    rng, sds = np.random.default_rng(0), [0.5, 1.0, 1.7]
+    values = rng.normal(size=(3, 200)) * np.c_[sds]
+    data = pd.DataFrame({"time": 1.0, "x": values.ravel(), "mouse": np.repeat(list("abc"), 200)})
+    lines = f"x = m; m ~ normal(0, 1e-9); s = 1; s varies by mouse; s_sd_mouse = {spread}"
+    model = ht.parse_model(f"{lines}; observe x ~ normal(x, s)")
+    best = ht.optimise(model, data, objective="posterior", starts=4, seed=1)
+    grid = np.linspace(-3, 3, 2001)
+    joint = stats.norm.logpdf(values[..., None], 0, np.exp(grid)).sum(axis=1)
+    joint += stats.norm.logpdf(grid, 0, spread) + np.log(grid[1] - grid[0])
+    # Laplace's method takes the expected curvature, where the prior's pull changes the real one.
+    assert best.log_likelihood == pytest.approx(np.logaddexp.reduce(joint, axis=1).sum(), abs=0.15)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ from hortega.engine.control import Controller
 from hortega.engine.crossings import Crossings
 from hortega.engine.events import SAME_MOMENT, Events
 from hortega.engine.frame import Frame, Status
-from hortega.engine.jumps import Jumps
 from hortega.engine.steppers.stepper import Stepper
 from hortega.engine.symbolic.system import System
 from hortega.engine.translation import Translator
@@ -86,16 +85,15 @@ class Driver:
 
     def _resume(self, lanes: Lanes, *, starting: bool) -> None:
         """Make ready to step from a point that no step led smoothly to."""
-        frame = self.frame
-        jumps = (
-            Jumps(frame) if self.system.order and self.system.switches and not starting else None
-        )
+        jumps = self.events and self.events.jumps
         self.accepted.set(lanes)
-        if jumps:
+        if jumps and self.events:
+            if starting:
+                self.events.look_back(lanes)
             # The slopes in hand are those of the step's end, which a crossing may have cut off.
             self._restart()
         if self.events:
-            self.events.settle(lanes, jumps, starting=starting)
+            self.events.settle(lanes, starting=starting)
         self._restart()
         if jumps:
             jumps.leave(self._restart)

@@ -30,16 +30,30 @@ class Events:
             code.slots(len(e.assignments) * depth)
             for e, depth in zip(self.events, depths, strict=True)
         ]
+        self.jumps = (
+            Jumps(frame, self.here) if frame.system.order and frame.system.switches else None
+        )
         self._chosen, self._cascade = code.slot(), code.slot()
 
-    def settle(self, here: Lanes, jumps: Jumps | None, *, starting: bool) -> None:
+    def look_back(self, here: Lanes) -> None:
+        """Set the switches as they were just before the start, so that any that flips at it shows.
+
+        A dose at the very start then has the slope of one that comes a little later.
+        """
+        frame, start = self.frame, self.frame.start.get()
+        self.here.set(here)
+        frame.t.set(start - (8.0 * SAME_MOMENT * abs(start) + 1e-100), only=here)
+        frame.dt.set(0.0, only=here)
+        frame.code.call(self._refresh)
+        frame.t.set(frame.start.get(), only=self.here.get())
+
+    def settle(self, here: Lanes, *, starting: bool) -> None:
         """Bring these lanes' switches, events and limit up to date with their time and state."""
         self.here.set(here)
         self.fresh.set(here if starting else False)
-        if jumps:
-            jumps.note()
-            self.frame.code.call(self._refresh)
-            jumps.enter(self.here.get())
+        if jumps := self.jumps:
+            for routine in (jumps.note, self._refresh, jumps.enter):
+                self.frame.code.call(routine)
         self.frame.code.call(self._settle if self.events else self._refresh)
 
     def _settle(self) -> None:

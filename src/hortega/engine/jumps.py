@@ -10,14 +10,16 @@ import math
 from collections.abc import Callable
 from functools import reduce
 
+from hortega.engine.codegen.code import Slot
 from hortega.engine.codegen.lanes import Lanes, at_most, where
 from hortega.engine.frame import Frame, Status
 from hortega.engine.symbolic.tangents import lag, tangent
 
 
 class Jumps:
-    def __init__(self, frame: Frame) -> None:
-        code, self.frame = frame.code, frame
+    def __init__(self, frame: Frame, here: Slot) -> None:
+        """`here` holds the lanes that have come to a switch."""
+        code, self.frame, self._here = frame.code, frame, here
         self._variations = frame.system.margin_variations()
         count, self._orders = len(self._variations), range(frame.system.order)
         self._earlier, self._paces = code.slots(count), code.slots(count)
@@ -41,18 +43,18 @@ class Jumps:
                 moves[i] = -frame.held(t, frame.y, prepared=False)(variation) / self._paces[i]
             self._earlier[i] = frame.variables[switch.symbol].get()
 
-    def enter(self, lanes: Lanes) -> None:
+    def enter(self) -> None:
         """After the switches have flipped, and before any event fires."""
         frame = self.frame
         for slot, moves in zip(self._lags, self._moves, strict=True):
-            slot.set(self._common(lanes, [moves[i] for i in range(moves.count)]))
+            slot.set(self._common([moves[i] for i in range(moves.count)]))
         if self._mixed_lag is None:
             return self._carry(1.0)
         self._carry_mixed(1.0)
         self._carry(1.0)
         evaluate = frame.held(frame.t.get(), frame.y, prepared=False)
         mixed = [-evaluate(v[2]) / self._paces[i] for i, v in enumerate(self._variations.values())]
-        self._mixed_lag.set(self._common(lanes, mixed))
+        self._mixed_lag.set(self._common(mixed))
         return self._shift(3, self._mixed_lag.get())
 
     def leave(self, refresh_slopes: Callable[[], None]) -> None:
@@ -68,11 +70,12 @@ class Jumps:
             slot.set(0.0)
         refresh_slopes()
 
-    def _common(self, lanes: Lanes, moves: list[Lanes]) -> Lanes:
+    def _common(self, moves: list[Lanes]) -> Lanes:
         """The move of the switches that flipped. They must agree on it."""
         frame, common = self.frame, self.frame.code.constant(math.nan)
         for i, (switch, move) in enumerate(zip(self._variations, moves, strict=True)):
-            flipped = lanes & frame.variables[switch.symbol].get().differs(self._earlier[i])
+            flipped = frame.variables[switch.symbol].get().differs(self._earlier[i])
+            flipped &= self._here.get()
             parted = abs(move - common) > 1e-6 * (abs(move) + abs(common))
             frame.stop(flipped & parted, Status.NO_DERIVATIVE)
             common = where(flipped & (abs(move) < math.inf), move, common)

@@ -16,13 +16,14 @@ from hortega.engine.codegen import elementary, special
 from hortega.engine.codegen.code import Code, Slot, Table
 from hortega.engine.codegen.lanes import REAL, TRUTH, WHOLE, Lanes, at_most, where
 from hortega.engine.symbolic.definitions import Dependence, in_order, is_simple_power
-from hortega.engine.symbolic.switches import Corner, Gaussian, IsZero, Lookup, Segment
+from hortega.engine.symbolic.switches import Corner, Gaussian, IsHuge, IsZero, Lookup, Segment
 from hortega.model import functions as fn
 from hortega.model.tracing import Special
 
 CONDITIONS: dict[type, Callable[..., Lanes]] = {
     Corner: operator.lt,
     IsZero: lambda x: x.equals(0.0),
+    IsHuge: lambda x: abs(x) > 1e150,
     fn.Less: operator.lt,
     fn.LessEqual: operator.le,
     fn.Equal: Lanes.equals,

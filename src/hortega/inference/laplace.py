@@ -1,7 +1,7 @@
 """Random effects integrated out by Laplace's method, with Fisher's information as the curvature.
 
-The groups' deviations are d = Lz for standard normals z. If A holds the change of each row's
-prediction, in widths of its noise, for one unit of each z, then minus the log-likelihood is
+The groups' deviations are d = Lz for standard normals z. If A'A is the data's Fisher
+information on z, with a row of A for each score of each value, then minus the log-likelihood is
 
     -log p(data | d) + z'z/2 + log det(I + A'A)/2
 
@@ -16,7 +16,7 @@ import numpy as np
 
 from hortega.core import triangular
 from hortega.core.arrays import Floats
-from hortega.likelihood.densities import LOG_LIKELIHOOD, SCORES, WIDTH
+from hortega.likelihood.densities import LOG_LIKELIHOOD, SCORES
 from hortega.likelihood.evaluation import ROWS, Query
 from hortega.likelihood.problem import Problem
 
@@ -37,39 +37,34 @@ class LaplaceApproximation:
             self._normals[level.columns] = triangular.solve(root, coordinates.T[level.columns])
 
     def cost(self) -> Floats:
-        rows = self.problem.answer(Query((LOG_LIKELIHOOD, WIDTH), by=ROWS), self.values).values
-        loadings = self.problem.loadings(self.values)[0] * _inverse(rows[:, 1].T)
-        volume = np.linalg.slogdet(self._precision(self._standardised(loadings)))[1]
-        return np.asarray((volume + (self._normals**2).sum(axis=0)) / 2 - rows[:, 0].sum(axis=0))
+        standardised = self._standardised(self.problem.loadings(self.values)[0])
+        volume = np.linalg.slogdet(self._precision(standardised))[1]
+        fit = self.problem.log_likelihood(self.values)
+        return np.asarray((volume + (self._normals**2).sum(axis=0)) / 2 - fit)
 
     def linearise(self) -> tuple[Floats, Floats]:
         """The cost's gradient in the space's coordinates, and its curvature."""
         problem, space = self.problem, self.problem.space
-        query = Query((WIDTH,), (LOG_LIKELIHOOD, WIDTH, *SCORES), ROWS)
-        widths, slopes, failed = problem.answer(query, self.values)
-        sharpness = _inverse(widths[:, 0].T)
+        _, slopes, failed = problem.answer(Query((), (LOG_LIKELIHOOD, *SCORES), ROWS), self.values)
         loadings, bends = problem.loadings(self.values, slopes=True)
-        loadings = loadings * sharpness
         standardised = np.nan_to_num(self._standardised(loadings)).clip(-1e6, 1e6)
         covariance = np.linalg.inv(self._precision(standardised))
         # The slope of the determinant's term in each entry of A.
         weights = np.zeros_like(standardised)
         for (i, own), (j, other) in product(enumerate(self._members), repeat=2):
-            weights[i] += covariance[:, own, other] * standardised[j]
-        widening = np.where(sharpness[..., None] > 0, slopes[..., 1], 0.0)
-        changes = (bends - loadings[..., None] * widening) * sharpness[..., None]
-        pull = np.einsum("ijs,jsr,isrc->src", self._root, weights, changes, optimize=True)
+            weights[i] += covariance[:, own, other, None] * standardised[j]
+        pull = np.einsum("ijs,jsrk,isrck->src", self._root, weights, bends, optimize=True)
         gradient = problem.spread(pull - slopes[..., 0]).sum(axis=1)
         gradient[failed] = np.nan
 
         moves = np.zeros((len(space), len(space), len(self.values)))  # of z, in each coordinate
-        curvature = problem.fisher(slopes[..., 2:])
+        curvature = problem.fisher(slopes[..., 1:])
         for label, level in space.levels.items():
             own, columns = self._effects[label], level.columns
             root = self._root[np.ix_(own, own)]
             inverse = triangular.solve(root, np.eye(len(own))[..., None])
             moves[columns[:, None], columns] = inverse[:, :, None]
-            in_root = np.einsum("isr,jsr->ijs", loadings[own], weights[own])
+            in_root = np.einsum("isrk,jsrk->ijs", loadings[own], weights[own])
             for row, slope in level.root_slopes(self._extended):
                 if row < space.shared:
                     moved = triangular.multiply(slope, self._normals[columns])
@@ -87,8 +82,8 @@ class LaplaceApproximation:
         return gradient, curvature
 
     def _standardised(self, loadings: Floats) -> Floats:
-        """A, as (effect, sample, row), from the loadings on the deviations."""
-        return np.asarray(np.einsum("isr,ijs->jsr", loadings, self._root))
+        """A, as (effect, sample, row, score), from the loadings on the deviations."""
+        return np.asarray(np.einsum("isrk,ijs->jsrk", loadings, self._root))
 
     def _precision(self, standardised: Floats) -> Floats:
         """I + A'A."""
@@ -99,10 +94,5 @@ class LaplaceApproximation:
             zip(self._members, standardised, strict=True), repeat=2
         ):
             cells = first + rows * groups + columns
-            matrix += np.bincount(cells.ravel(), (left * right).ravel(), len(matrix))
+            matrix += np.bincount(cells.ravel(), (left * right).sum(axis=2).ravel(), len(matrix))
         return matrix.reshape(count, groups, groups)
-
-
-def _inverse(widths: Floats) -> Floats:
-    """A prediction of zero can be known without error, and then tells nothing."""
-    return np.where(widths > 0, 1 / widths, 0.0)

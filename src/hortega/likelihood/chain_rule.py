@@ -14,6 +14,7 @@ from hortega.likelihood.trajectories import Trajectories
 # A residual magnifies the error of a state by the ratio of signal to noise, and nothing magnifies
 # that of a tangent. So tangents are solved this much more loosely, which halves their steps.
 SLACK, LOOSEST_RTOL = 30, 1e-3
+JUST_ABOVE = 1e-30
 
 
 class ChainRule:
@@ -51,7 +52,12 @@ class ChainRule:
         accuracy = accuracy._replace(
             rtol=max(accuracy.rtol, min(SLACK * accuracy.rtol, LOOSEST_RTOL))
         )
-        return [self._tangents.solve(table, table[self._first_tangent :], accuracy)]
+        # A lag of zero can only grow, so take its slope on the right, even for a row at the start.
+        inputs, zeros = table[: self._first_tangent], table[self._source] == 0
+        if zeros.any():
+            inputs = inputs.copy()
+            inputs[self._source] += JUST_ABOVE * zeros
+        return [self._tangents.solve(inputs, table[self._first_tangent :], accuracy)]
 
     def links(self, channels: bool) -> Links:
         """To the coordinates or, with `channels`, with all groups of an effect taken as one."""

@@ -26,6 +26,8 @@ ARGUMENTS = tuple(f"argument {place}" for place in range(MOST_ARGUMENTS))
 PREDICTION = ARGUMENTS[0]
 SCORES = ("location score", "scale score", "shape score")
 """These have only slopes, the sum of whose outer products is Fisher's information."""
+LOADINGS = ("location loading", "scale loading", "shape loading")
+"""The scores' slopes along one direction, for rows whose arguments are followed by their own."""
 
 
 class Density(NamedTuple):
@@ -53,14 +55,20 @@ def sampling(model: Model, runs: Runs) -> tuple[Floats, Floats]:
 def outer_formula(density: Density, values: Sequence[str], slopes: Sequence[str]) -> Formula:
     """The named quantities of a row, and the slopes of others, from the arguments of its noise."""
     family = FAMILIES[density.family]
-    inputs = [argument(place) for place in range(len(family.arguments))]
+    count = len(family.arguments)
+    inputs = [argument(place) for place in range(count * (1 + (LOADINGS[0] in values)))]
     y, n, sem = map(Traced, (VALUE, COUNT, STANDARD_ERROR))
-    plain = dict(zip(family.arguments, map(Traced, inputs), strict=True))
+    plain = dict(zip(family.arguments, map(Traced, inputs[:count]), strict=True))
     given = family.of_mean(plain, y, n, sem) if density.is_mean else plain
 
     def quantity(name: str) -> Array:
         if name in ARGUMENTS:
             return [*plain.values(), *[0.0] * MOST_ARGUMENTS][ARGUMENTS.index(name)]
+        if name in LOADINGS:
+            pairs = zip(slope(SCORES[LOADINGS.index(name)]), inputs[count:], strict=False)
+            return sum(
+                (_finite(x) * Traced(move) for x, move in pairs if isinstance(x, Traced)), 0.0
+            )
         if name == WIDTH:
             return family.width(given)
         return family.log_likelihood(y, given, density.side)
@@ -80,7 +88,12 @@ def outer_formula(density: Density, values: Sequence[str], slopes: Sequence[str]
 
     formula = differentiated(inputs, [expression_of(quantity(name)) for name in values], {}, ())
     carried = tuple(tuple(map(expression_of, slope(name))) for name in slopes)
-    return replace(formula, slopes=carried, steady=tuple(inputs[1:]))
+    return replace(formula, slopes=carried, steady=(*inputs[1:count], *inputs[count + 1 :]))
+
+
+def _finite(weight: Array) -> Array:
+    """A prediction of zero can be known without error, and then has no score to give."""
+    return np.where(np.abs(weight) < np.inf, weight, 0.0)
 
 
 def _score(family: Family, given: Arguments, place: int) -> Arguments:

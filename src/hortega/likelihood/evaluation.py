@@ -13,7 +13,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-from sympy import Expr
+from sympy import Expr, S
 
 from hortega.core.arrays import Booleans, Floats, Integers
 from hortega.core.workers import checkpoint
@@ -76,8 +76,8 @@ class Evaluator:
     """Evaluates the rows of an experiment for columns (parameter, sample) of a space.
 
     Args:
-        along: An effect. Each row's prediction is then replaced by its slope in the deviation of
-            the row's group, so that slopes are second derivatives.
+        along: An effect. Each row's arguments are then followed by their slopes in the deviation
+            of the row's group, which give its `LOADINGS`.
     """
 
     def __init__(self, space: Space, runs: Runs, along: Effect | None = None) -> None:
@@ -88,10 +88,11 @@ class Evaluator:
         dynamic = [*model.dynamic_parameters, *_assigned(model)]
         by = [effect.label for name in dynamic for effect in sources.effects(name)]
         noises = [model.observations[name] for name in runs.variable.levels]
-        if along:
-            model, noises = self._along(along, model, noises)
-        self._definitions = {symbol(name): x for name, x in model.expressions.items()}
         self._arguments = [self._with_inputs(noise) for noise in noises]
+        self.moves_noise = False
+        if along:
+            model = self._along(along, model)
+        self._definitions = {symbol(name): x for name, x in model.expressions.items()}
         reached = (model.reach(*arguments) for arguments in self._arguments)
         self._operands = [sorted(names - model.expressions.keys()) for names in reached]
         solved = {*model.states, *_assigned(model)}
@@ -142,7 +143,8 @@ class Evaluator:
         failed = _failed(solutions, columns.shape[1])
         if len(solutions) > 1 and (stuck := failed & ~_failed(solutions[:1], len(failed))).any():
             # Where two switches coincide the slopes differ by side, and those of one will do.
-            moved = columns[:, stuck] * (1 + NUDGE * np.linspace(1, 2, len(columns)))[:, None]
+            moved, shares = columns[:, stuck], NUDGE * np.linspace(1, 2, len(columns))[:, None]
+            moved += shares * np.where(moved, np.abs(moved), 1.0)
             table[:, stuck], solutions = self._table(moved, accuracy, slopes=True)
             failed[stuck] = _failed(solutions, moved.shape[1])
         if query not in self._terms:
@@ -182,29 +184,30 @@ class Evaluator:
                 self._give(found[place].name, number)
         return found
 
-    def _along(
-        self, effect: Effect, model: Model, noises: Sequence[Noise]
-    ) -> tuple[Model, list[Noise]]:
-        sources, predictions = self.sources, [noise.prediction for noise in noises]
+    def _along(self, effect: Effect, model: Model) -> Model:
+        sources, arguments = self.sources, [x for own in self._arguments for x in own]
         # All effects share one model of tangents, and so one kernel.
         wrt = [name for name in model.parameters if sources.effects(name)]
         own = [name for name in wrt if effect in sources.effects(name)]
         if {*model.dynamic_parameters, *_assigned(model)}.isdisjoint(own):
             definitions = {symbol(name): x for name, x in model.expressions.items()}
             vary = Variation(own, definitions, 1, "along")
-            slopes = list(map(vary, predictions))
+            slopes = list(map(vary, arguments))
             added = {name.name: x for name, x in vary.added.items()}
             larger = replace(model, expressions={**model.expressions, **added})
         else:
-            larger, slopes = with_tangents(model, predictions, wrt)
+            larger, slopes = with_tangents(model, arguments, wrt)
         for name in larger.parameters.keys() - model.parameters.keys():
             self._give(name, 0.0)
         for name in wrt:
             self._given[tangent(name).name] = partial(_seeds, sources, effect, name)
         # A deviation of one is a large one.
         self._give(leeway().name, 1.0 if effect.positive else 0.0)
-        # Only the prediction is ever asked for, and this family has no other argument.
-        return larger, [Noise("poisson", slope) for slope in slopes]
+        for own_arguments in self._arguments:
+            moves, slopes = slopes[: len(own_arguments)], slopes[len(own_arguments) :]
+            self.moves_noise |= any(move is not S.Zero for move in moves[1:])
+            own_arguments += moves
+        return larger
 
     def _lay_out(self, noises: Sequence[Noise], outputs: Sequence[str]) -> None:
         runs, places = self.runs, {name: place for place, name in enumerate(outputs)}

@@ -13,7 +13,14 @@ from numpy.typing import NDArray
 from hortega.core.arrays import Booleans, Floats, Integers
 from hortega.data.observations import Observations
 from hortega.engine.task import Accuracy, checked_accuracy
-from hortega.likelihood.densities import ARGUMENTS, LOG_LIKELIHOOD, PREDICTION, SCORES, sampling
+from hortega.likelihood.densities import (
+    ARGUMENTS,
+    LOADINGS,
+    LOG_LIKELIHOOD,
+    PREDICTION,
+    SCORES,
+    sampling,
+)
 from hortega.likelihood.evaluation import ROWS, Evaluation, Evaluator, Query
 from hortega.likelihood.space import Space
 from hortega.model.model import Model
@@ -164,15 +171,17 @@ class Problem:
         return full
 
     def loadings(self, values: Floats, *, slopes: bool = False) -> tuple[Floats, Floats]:
-        """The slopes (effect, sample, row) of the predictions in the deviations of their groups.
+        """The rows' `LOADINGS` on the deviations of their groups, (effect, sample, row, score).
 
-        With `slopes`, also the slopes of those in turn, (effect, sample, row, channel).
+        With `slopes`, also the slopes of those in turn, (effect, sample, row, channel, score).
         """
-        query = Query((PREDICTION,), (PREDICTION,) * slopes, ROWS)
+        evaluators = self.evaluator.along
+        names = LOADINGS if any(along.moves_noise for along in evaluators) else LOADINGS[:1]
         with np.errstate(all="ignore"):
-            found = [along(query, values.T, self.accuracy) for along in self.evaluator.along]
-        first = np.array([part.values[:, 0].T for part in found])
-        return first, np.array([part.slopes[..., 0] for part in found] if slopes else [])
+            query = Query(names, names * slopes, ROWS)
+            found = [along(query, values.T, self.accuracy) for along in evaluators]
+        first = np.array([part.values.transpose(2, 0, 1) for part in found])
+        return first, np.array([part.slopes for part in found] if slopes else [])
 
     def explain(self, values: Floats, *, slopes: bool = False) -> str | None:
         """Why one set of values, or its slopes, cannot be solved, if it cannot."""
@@ -205,7 +214,9 @@ class Problem:
         """A row of `data`, as a message names it."""
         table = self.data.table
         variable, value, time = (table[key].iloc[row] for key in ("variable", "value", "time"))
-        return f"{self.data.name}, row {table.index[row]} ({variable} = {value:g} at time {time:g})"
+        relation = "<=>"[self.data.runs.censoring[row] + 1]
+        place = f"{self.data.name}, row {table.index[row]}"
+        return f"{place} ({variable} {relation} {value:g} at time {time:g})"
 
     def _by_row(
         self, values: Floats, compute: Callable[[Family, Floats, Arguments], Any]

@@ -84,9 +84,10 @@ class Trajectories:
         self, model: Model, outputs: Sequence[str], runs: Runs, bind: Bind, sources: SourceTable
     ) -> None:
         self.model, self.outputs, self._sources = model, tuple(outputs), sources
-        names = dict.fromkeys(
-            [*model.dynamic_parameters, *(n for n in outputs if n in model.parameters)]
-        )
+        names = [*model.dynamic_parameters, *outputs]
+        # No equation mentions these: a tangent that only moves an event, and the leeway.
+        names += [*(tangent(name).name for name in names), leeway().name]
+        names = [name for name in dict.fromkeys(names) if name in model.parameters]
         by_run = {name: bind(name, runs.run.firsts) for name in names}
         differing = [x for x in by_run.values() if (x != x[0]).any()]
         distinct = crossed(np.zeros_like(runs.run.firsts), *differing)

@@ -22,7 +22,7 @@ LARGE = 12
 # A continued fraction takes about the root of its largest shape in terms.
 MOST_TERMS = 1_000_000
 CONVERGED = 1e-16
-TINY = 1e-150
+TINY, HUGE = 1e-150, 1e100
 
 
 def log1p(code: Code, x: Lanes) -> Lanes:
@@ -157,7 +157,8 @@ def _log_fraction(code: Code, first: Dual, term: Callable[[Lanes], tuple[Dual, D
 
 
 def _log_gamma_tail(code: Code, a: Dual, x: Dual, upper: Lanes) -> Dual:
-    empty, x = x.value.equals(0.0), x.within(TINY**2, TINY**-2)
+    nothing, decay = x.value.equals(0.0) | x.value.equals(math.inf), -x
+    x = x.within(TINY**2, HUGE)
     far = x.value > a.value + 1.0
 
     def term(n: Lanes) -> tuple[Dual, Dual]:
@@ -167,9 +168,12 @@ def _log_gamma_tail(code: Code, a: Dual, x: Dual, upper: Lanes) -> Dual:
 
     # Whichever tail is the smaller.
     tail = (
-        a * x.log() - x - a.log_gamma(code) - _log_fraction(code, a.unless(far, x - a + 1.0), term)
+        a * x.log()
+        + decay
+        - a.log_gamma(code)
+        - _log_fraction(code, a.unless(far, x - a + 1.0), term)
     )
-    tail = tail.unless(empty, x.lift(-math.inf))
+    tail = tail.unless(nothing, x.lift(-math.inf))
     return tail.unless(far ^ upper, tail.complement(code))
 
 

@@ -8,7 +8,7 @@ import sympy
 from sympy import Add, Expr, Mul, S, Symbol
 
 from hortega.engine.symbolic.definitions import internal
-from hortega.engine.symbolic.switches import Corner, IsZero, branches
+from hortega.engine.symbolic.switches import Corner, IsHuge, IsZero, branches
 from hortega.model.algebra import difference, substitute
 from hortega.model.functions import SMOOTH_FUNCTIONS, Absolute, Maximum, Minimum, Where
 from hortega.model.tracing import Polygamma, Special
@@ -19,9 +19,14 @@ _X = internal("x")
 
 
 class Calculus:
-    """Gradients, from those of some symbols. Tell it of each definition, in order."""
+    """Gradients, from those of some symbols. Tell it of each definition, in order.
 
-    def __init__(self, seeds: Mapping[Symbol, Gradient], prefix: str) -> None:
+    With `limits`, a function that has levelled off has no slope, even if that of its argument is
+    infinite. A dose of zero in 1/(1 + (K/dose)^n) needs that.
+    """
+
+    def __init__(self, seeds: Mapping[Symbol, Gradient], prefix: str, limits: bool = True) -> None:
+        self._limits = limits
         self._known: dict[Expr, Gradient] = dict(seeds)
         self._prefix = prefix
 
@@ -46,6 +51,8 @@ class Calculus:
             for place, gradient in enumerate(inner):
                 for variable, slope in gradient.items():
                     if (term := _chain(expression, place, slope)) is not S.Zero:
+                        if self._limits and (level := _has_levelled(expression, place)) is not None:
+                            term = Where(level, 0, term)
                         terms[variable].append(term)
             self._known[expression] = {v: _join(Add, parts) for v, parts in terms.items()}
         return self._known[expression]
@@ -67,6 +74,14 @@ def _join(operation: type[Expr], parts: list[Expr]) -> Expr:
     # Simplifying would cost more than the whole compilation saves.
     kept = [part for part in parts if part is not operation.identity]
     return operation(*kept, evaluate=False)
+
+
+def _has_levelled(node: Expr, place: int) -> Expr | None:
+    """The condition under which a node no longer feels an argument, if there is one."""
+    if isinstance(node, sympy.exp) or (node.is_Pow and place):
+        return IsZero(node)
+    may_fall = node.is_Pow and not (node.exp.is_Number and float(node.exp) > 0)
+    return IsHuge(node.args[0]) if may_fall or isinstance(node, sympy.tanh | sympy.atan) else None
 
 
 def _chain(node: Expr, place: int, slope: Expr) -> Expr:

@@ -50,6 +50,10 @@ class Corner(Function):
     control, and is no switch: a state may rest on a corner, and would flip one without end."""
 
 
+class IsHuge(Function):
+    """Whether a number's square overflows, or nearly. Like `IsZero`, it is never a switch."""
+
+
 class IsZero(Function):
     """A guard against 0 * inf, which is never a switch."""
 

@@ -102,7 +102,8 @@ class System:
         self.definitions: dict[Symbol, Expr] = {}
         # The last block of tangents is felt only by itself, just as the states feel themselves.
         felt = self.states[: -self.base_size] if self.order else self.states
-        self._calculus = Calculus({s: {s: S.One} for s in (*felt, TIME)}, prefix="slope")
+        # The steppers drop a slope that is not finite, so these need no limits.
+        self._calculus = Calculus({s: {s: S.One} for s in (*felt, TIME)}, "slope", limits=False)
         tolerances = dict(zip(self.states, self.tolerances, strict=True))
         finder = SwitchFinder(self.depends, self.time_slope, tolerances)
         # Between discrete steps there is nothing to hold.
