@@ -105,7 +105,9 @@ def test_a_full_disk_is_an_error_that_leaves_earlier_files_whole(decay, command)
     def fill():
         resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
 
-    outcome = subprocess.run([*HORTEGA, *command.split()], preexec_fn=fill, check=False, **PIPES)
+    # Under the limit, Python would leave cut-off bytecode for every later process to import.
+    line = [sys.executable, "-B", *HORTEGA[1:], *command.split()]
+    outcome = subprocess.run(line, preexec_fn=fill, check=False, **PIPES)
     assert outcome.returncode == 2
     assert "Error: Cannot write" in outcome.stderr and "Traceback" not in outcome.stderr
     assert {file: file.read_bytes() for file in decay.iterdir()} == before
