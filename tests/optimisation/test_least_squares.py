@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import linalg, optimize
 
 from hortega.core import least_squares as core
+from hortega.core.arrow import Arrow
 
 TIMES = np.linspace(0, 4, 12)
 
@@ -80,13 +81,77 @@ def test_independent_blocks_are_eliminated_without_changing_a_step(shared):
     )
     starts = rng.normal(size=(4, matrix.shape[1]))
 
-    def residuals(points, which):
-        return points @ matrix.T - target
+    arrow = Arrow(matrix.shape[1], shared + np.arange(count * size).reshape(count, size))
+    gram, entries = matrix.T @ matrix, np.zeros(arrow.length)
+    entries[arrow.cells(*gram.nonzero())] = gram[gram.nonzero()]
 
-    dense, blocked = (
-        least_squares(residuals, starts, rounds=1, blocks=blocks)
-        for blocks in [(0, 0), (count, size)]
-    )
-    np.testing.assert_allclose(blocked.points, dense.points, atol=1e-10)
-    found = least_squares(residuals, starts, blocks=(count, size), tolerance=1e-13)
+    def run(curvature, **options):
+        return core.minimise(
+            lambda points, which: ((points @ matrix.T - target) ** 2).sum(axis=1) / 2,
+            lambda x, which: ((x @ matrix.T - target) @ matrix, np.array([curvature] * len(x))),
+            starts,
+            **options,
+        )
+
+    dense = run(gram, rounds=2, longest=1.0)
+    blocked = run(arrow.mirrored(entries), rounds=2, longest=1.0, arrow=arrow)
+    np.testing.assert_allclose(blocked.points, dense.points, atol=1e-9)
+    np.testing.assert_allclose(arrow.dense(blocked.curvatures), dense.curvatures)
+    found = run(arrow.mirrored(entries), arrow=arrow, tolerance=1e-13)
     np.testing.assert_allclose(found.points - np.linalg.lstsq(matrix, target)[0], 0, atol=1e-6)
+
+
+def test_a_step_that_meets_a_bound_lands_on_it_and_the_others_make_up_for_that():
+    matrix, target = np.array([[1.0, 1.0], [1.0, 1.1]]), np.array([2.0, 2.5])
+    found = least_squares(
+        lambda points, which: points @ matrix.T - target,
+        np.array([[0.1, 0.1]]),
+        upper=[np.inf, 0.3],
+        first_damping=1e-9,
+        scaled=False,
+        rounds=1,
+    )
+    truth = optimize.lsq_linear(matrix, target, (-np.inf, [np.inf, 0.3]), tol=1e-14).x
+    assert found.points[0, 1] == 0.3
+    np.testing.assert_allclose(found.points[0], truth, rtol=1e-5)
+
+
+def test_secants_make_up_for_a_curvature_that_is_wrong():
+    hessian = np.diag([1.0, 30, 900])
+
+    def run(secant):
+        return core.minimise(
+            lambda points, which: np.vecdot(points, points @ hessian) / 2,
+            lambda points, which: (points @ hessian, np.tile(900 * np.eye(3), (len(points), 1, 1))),
+            np.ones((1, 3)),
+            rounds=20,
+            secant=secant,
+        )
+
+    assert run(np.inf).costs[0] < 1e-8 < 0.1 < run(0.0).costs[0]
+
+
+def test_steps_that_bend_follow_a_narrow_curved_valley():
+    slopes = {}
+
+    def residuals(points):
+        return np.stack([1e4 * (points[..., 1] - points[..., 0] ** 2), 1 - points[..., 0]], axis=-1)
+
+    def linearise(points, which):
+        slopes["at"], jacobian = points[0].copy(), np.array([[-2e4 * points[0, 0], 1e4], [-1, 0]])
+        slopes["jacobian"] = jacobian
+        return residuals(points) @ jacobian, (jacobian.T @ jacobian)[None]
+
+    def bend(steps, which):
+        here, jacobian = slopes["at"], slopes["jacobian"]
+        return (residuals(here + steps) - residuals(here) - steps @ jacobian.T) @ jacobian
+
+    def cost(points, which):
+        return (residuals(points) ** 2).sum(axis=1) / 2
+
+    straight, bent = (
+        core.minimise(cost, linearise, np.array([[-2.0, 4]]), rounds=2000, scaled=False, bend=way)
+        for way in (None, bend)
+    )
+    np.testing.assert_allclose(bent.points, 1, atol=1e-6)
+    assert bent.rounds[0] < straight.rounds[0] / 3

@@ -16,17 +16,21 @@ import numpy as np
 
 from hortega.core import triangular
 from hortega.core.arrays import Floats
-from hortega.likelihood.densities import LOG_LIKELIHOOD, SCORES
-from hortega.likelihood.evaluation import ROWS, Query
+from hortega.core.arrow import Arrow
 from hortega.likelihood.problem import Problem
 
 
 class LaplaceApproximation:
-    """At values (sample, parameter), whose groups' deviations are those of `coordinates`."""
+    """At values (sample, parameter), whose groups' deviations are those of `coordinates`.
 
-    def __init__(self, problem: Problem, values: Floats, coordinates: Floats) -> None:
-        self.problem, self.values, space = problem, values, problem.space
-        self._groups, self._members = len(space) - space.shared, problem.members - space.shared
+    Args:
+        arrow: The layout of the curvature. No row of the data may touch two of its blocks.
+    """
+
+    def __init__(self, problem: Problem, arrow: Arrow, values: Floats, coordinates: Floats) -> None:
+        self.problem, self.arrow, self.values, space = problem, arrow, values, problem.space
+        self._groups = arrow.without(space.shared)
+        self._members = problem.members - space.shared
         self._extended, count = space.extended(values.T), len(space.effects)
         # L for all effects, which is zero between labels.
         self._root, self._normals = np.zeros((count, count, len(values))), np.zeros(values.T.shape)
@@ -38,45 +42,44 @@ class LaplaceApproximation:
 
     def cost(self) -> Floats:
         standardised = self._standardised(self.problem.loadings(self.values)[0])
-        volume = np.linalg.slogdet(self._precision(standardised))[1]
+        volume = self._groups.log_determinant(self._precision(standardised))
         fit = self.problem.log_likelihood(self.values)
         return np.asarray((volume + (self._normals**2).sum(axis=0)) / 2 - fit)
 
     def linearise(self) -> tuple[Floats, Floats]:
         """The cost's gradient in the space's coordinates, and its curvature."""
-        problem, space = self.problem, self.problem.space
-        _, slopes, failed = problem.answer(Query((), (LOG_LIKELIHOOD, *SCORES), ROWS), self.values)
+        problem, space, arrow = self.problem, self.problem.space, self.arrow
+        rows = problem.scores(self.values)
+        curvature = arrow.gram(rows.scores, problem.members)
         loadings, bends = problem.loadings(self.values, slopes=True)
         standardised = np.nan_to_num(self._standardised(loadings)).clip(-1e6, 1e6)
-        covariance = np.linalg.inv(self._precision(standardised))
+        covariance = self._groups.inverse(self._precision(standardised))
         # The slope of the determinant's term in each entry of A.
         weights = np.zeros_like(standardised)
         for (i, own), (j, other) in product(enumerate(self._members), repeat=2):
-            weights[i] += covariance[:, own, other, None] * standardised[j]
-        pull = np.einsum("ijs,jsrk,isrck->src", self._root, weights, bends, optimize=True)
-        gradient = problem.spread(pull - slopes[..., 0]).sum(axis=1)
-        gradient[failed] = np.nan
+            weights[i] += covariance[:, self._groups.cells(own, other), None] * standardised[j]
+        on_loadings = np.einsum("ijs,jsrk->isrk", self._root, weights)
+        pull = np.einsum("isrk,isrck->src", on_loadings, bends)
+        gradient = arrow.totals(pull - rows.slopes, problem.members)
 
-        moves = np.zeros((len(space), len(space), len(self.values)))  # of z, in each coordinate
-        curvature = problem.fisher(slopes[..., 1:])
         for label, level in space.levels.items():
-            own, columns = self._effects[label], level.columns
+            own, normals = self._effects[label], self._normals[level.columns]
             root = self._root[np.ix_(own, own)]
+            # The slopes of z: (channel, effect, group, sample).
+            moves = np.zeros((space.shared + len(own), *normals.shape))
             inverse = triangular.solve(root, np.eye(len(own))[..., None])
-            moves[columns[:, None], columns] = inverse[:, :, None]
+            moves[space.shared :] = inverse.swapaxes(0, 1)[:, :, None]
             in_root = np.einsum("isrk,jsrk->ijs", loadings[own], weights[own])
             for row, slope in level.root_slopes(self._extended):
                 if row < space.shared:
-                    moved = triangular.multiply(slope, self._normals[columns])
-                    moves[columns, row] -= triangular.solve(root, moved)
+                    moves[row] -= triangular.solve(root, triangular.multiply(slope, normals))
                     gradient[:, row] += (in_root * slope).sum(axis=(0, 1))
-        moves = moves[space.shared :].T
-        gradient += (moves @ self._normals[space.shared :].T[..., None])[..., 0]
-        curvature += moves @ moves.swapaxes(1, 2)
+            gradient += arrow.totals((moves * normals).sum(axis=1).T, level.columns)
+            curvature += arrow.gram(moves.transpose(3, 2, 0, 1), level.columns)
         for effect in (effect for effect in space.effects if effect.spread < space.shared):
             own = np.arange(len(space))[effect.columns] - space.shared
-            learnt = ((1 - covariance[:, own, own]) ** 2).sum(axis=1)
-            curvature[:, effect.spread, effect.spread] += (
+            learnt = ((1 - covariance[:, self._groups.diagonal[own]]) ** 2).sum(axis=1)
+            curvature[:, arrow.diagonal[effect.spread]] += (
                 learnt / self.values[:, effect.spread] ** 2
             )
         return gradient, curvature
@@ -87,12 +90,6 @@ class LaplaceApproximation:
 
     def _precision(self, standardised: Floats) -> Floats:
         """I + A'A."""
-        count, groups = len(self.values), self._groups
-        first = np.arange(count)[:, None] * groups**2
-        matrix = np.tile(np.eye(groups).ravel(), count)
-        for (rows, left), (columns, right) in product(
-            zip(self._members, standardised, strict=True), repeat=2
-        ):
-            cells = first + rows * groups + columns
-            matrix += np.bincount(cells.ravel(), (left * right).sum(axis=2).ravel(), len(matrix))
-        return matrix.reshape(count, groups, groups)
+        matrix = self._groups.gram(standardised.transpose(1, 2, 0, 3), self._members)
+        matrix[:, self._groups.diagonal] += 1
+        return matrix

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hortega.core.arrays import Booleans, Floats, as_count, choose_seed
-from hortega.core.errors import AnalysisError, ModelError, require_known, warn
-from hortega.core.least_squares import Minima
+from hortega.core.errors import AnalysisError, InputError, ModelError, require_known, warn
 from hortega.core.progress import progress
 from hortega.core.results import Result
 from hortega.core.workers import Workers, spread
-from hortega.inference.surface import Surface
+from hortega.inference.descent import Ends, descend
+from hortega.inference.surface import MOST_TIED, Surface
 from hortega.likelihood.preparation import prepare
 from hortega.likelihood.problem import Problem
 from hortega.model.model import Condition, Model
@@ -32,7 +32,9 @@ WAVES = ((32, 24), (96, 3), (128, 3), (256, 3))
 # Many groups make each start costly, and come with data enough to leave few optima.
 MANY_GROUP_VALUES, FEWER_WAVES = 40, ((8, 5), (24, 3))
 AGREEMENT = 0.01  # in log-likelihood
+NEAR = 2.0  # a start that ends this close to the best is worth taking further
 SCREENED = 16  # draws from the prior for each start
+SPRING = 0.1  # as a normal prior with an sd of 3 along the axis
 PATIENCE = 20_000  # solver steps, beyond which a point is not worth exploring
 
 
@@ -181,21 +183,27 @@ def surface_of(problem: Problem, *, priors: bool = False) -> Surface:
     return Surface(problem, priors=priors).solved(1e-8)
 
 
-def search(surface: Surface, starts: int | None, seed: int, workers: Workers) -> Minima:
+def search(surface: Surface, starts: int | None, seed: int, workers: Workers) -> Ends:
     """Where the starts end, best first."""
-    surface.require_small()
+    if surface.tied > MOST_TIED:
+        raise InputError(
+            f"Labels that cross, or are nested, tie {surface.tied:,} values of random effects "
+            f"together, over the limit of {MOST_TIED} for maximising a likelihood. Use calibrate."
+        )
     starts = None if starts is None else as_count(starts, "starts", most=MOST_STARTS)
     usual = FEWER_WAVES if surface.size - surface.shared > MANY_GROUP_VALUES else WAVES
     waves = usual if starts is None else ((starts, 1),)
-    found: list[Minima] = []
+    found, batches = Ends(np.empty((0, surface.size)), np.empty(0), np.empty(0, dtype=bool)), 0
     with progress("Optimising", starts) as advance:
         for wave, enough in waves:
             sizes = [min(BATCH, wave - done) for done in range(0, wave, BATCH)]
-            jobs = list(enumerate(sizes, start=len(found)))
+            jobs, parts = list(enumerate(sizes, start=batches)), [found]
             for part in spread(partial(_explore, surface, seed), jobs, workers):
-                found.append(part)
+                parts.append(part)
                 advance(len(part.costs))
-            costs = np.concatenate([part.costs for part in found])
+            found, batches = Ends.joined(parts), batches + len(jobs)
+            _polish(surface, found, len(found.costs) - wave, workers)
+            costs = found.costs
             if np.isfinite(costs.min()) and np.sum(costs <= costs.min() + AGREEMENT) >= enough:
                 break
     if not np.isfinite(costs.min()):
@@ -205,11 +213,10 @@ def search(surface: Surface, starts: int | None, seed: int, workers: Workers) ->
             f"{f'At the nominal values: {cause}' if cause else 'Check the noise and the priors.'}"
         )
     order = np.argsort(costs, kind="stable")
-    joined = ([getattr(part, field.name) for part in found] for field in fields(Minima))
-    return Minima(*(np.concatenate(parts)[order] for parts in joined))
+    return Ends(found.points[order], costs[order], found.converged[order])
 
 
-def doubts(minima: Minima) -> list[str]:
+def doubts(minima: Ends) -> list[str]:
     """The reasons not to trust the best of some sorted minima."""
     notes, agree = [], minima.costs <= minima.costs[0] + AGREEMENT
     if agree.sum() == 1:
@@ -223,20 +230,34 @@ def doubts(minima: Minima) -> list[str]:
     return notes
 
 
-def _explore(surface: Surface, seed: int, job: tuple[int, int]) -> Minima:
-    """One batch of starts: all go downhill roughly, and those near the best to the bottom."""
+def _explore(surface: Surface, seed: int, job: tuple[int, int]) -> Ends:
+    """One batch of starts, taken downhill roughly."""
     number, count = job
     rough = surface.solved(1e-6, PATIENCE)
-    starts, costs = _starts(rough, count, np.random.default_rng([seed, number]), number == 0)
+    rng = np.random.default_rng([seed, number])
+    starts, costs = _starts(rough, count, rng, number == 0)
     if np.isinf(costs).all():
         rough = surface
-    minima = rough.descend(starts, rounds=150, absolute=1e-3, scaled=False)
-    near = np.flatnonzero(np.isfinite(minima.costs) & (minima.costs <= minima.costs.min() + 2))
+    downhill = partial(descend, rough, warm=False, scaled=False)
+    if surface.sprawls and len(half := starts[1::2]):
+        # Far out, a parameter changes nothing, so no slope brings it back. A weak spring towards
+        # the middle does. The other half are left to find the optima that lie far out.
+        springs, anchors = SPRING * surface.vague, half * rng.random((len(half), 1)) ** 2
+        half[...] = downhill(half, springs=springs, anchors=anchors, rounds=30, absolute=0.1).points
+    # The way off a plateau begins with the faintest of gains.
+    return downhill(starts, rounds=150, absolute=1e-7 if surface.sprawls else 1e-3)
+
+
+def _polish(surface: Surface, ends: Ends, first: int, workers: Workers) -> None:
+    """Take to the bottom, in place, those from `first` on that are near the best of all."""
+    costs = ends.costs[first:]
+    near = first + np.flatnonzero(np.isfinite(costs) & (costs <= ends.costs.min() + NEAR))
     if near.size:
-        polished = surface.descend(minima.points[near], rounds=200, absolute=1e-6)
-        for field in fields(Minima):
-            getattr(minima, field.name)[near] = getattr(polished, field.name)
-    return minima
+        jobs = [ends.points[near[at : at + BATCH]] for at in range(0, len(near), BATCH)]
+        # Damping each parameter by its own curvature would let the faint ones run wild.
+        work = partial(descend, surface, rounds=200, scaled=not surface.sprawls)
+        for column, better in zip(ends, Ends.joined(spread(work, jobs, workers)), strict=True):
+            column[near] = better
 
 
 def _starts(

@@ -7,21 +7,22 @@ deviation from the typical one. Bounds stay bounds, so that an optimum can lie o
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from copy import copy
-from typing import Any
 
 import numpy as np
 
 from hortega.core.arrays import Booleans, Floats, Integers
-from hortega.core.errors import InputError
-from hortega.core.least_squares import Minima, minimise
+from hortega.inference.grouping import arrow_of
 from hortega.inference.laplace import LaplaceApproximation
-from hortega.likelihood.problem import MOST_STEPS, Problem
+from hortega.likelihood.problem import MOST_STEPS, Problem, Scores
 
-MOST_GROUP_VALUES = 600
+MOST_TIED = 600  # values of random effects that form one dense matrix
 OPEN_RANGE = 12 * np.log(10)  # an open end is followed for twelve decades
-LONGEST_STEP = 2.0
+VAGUE = 2.5  # a prior with a wider sd along its axis spans many decades
 MOST_CORRELATION = 0.999  # at 1 the effects have no density
+
+Keep = Callable[[Integers, Scores], None]
 
 
 class Surface:
@@ -35,9 +36,12 @@ class Surface:
         self.problem, self.space, self.with_priors = problem, problem.space, priors
         space = problem.space
         self.shared, self.size = space.shared, len(space)
+        self.arrow = arrow_of(problem)
         self.logged = np.array([prior.support[0] >= 0 for prior in space.priors], dtype=bool)
         low, middle, high = np.array([p.quantile([0.16, 0.5, 0.84]) for p in space.priors]).T
         self.centre, self.unit = middle, np.where(self.logged, 1.0, (high - low) / 2)
+        widths = np.diff(self._along_axes(np.array([low, high])), axis=0)[0] / 2
+        self.vague = np.pad(widths > VAGUE, (0, self.size - self.shared))
         supports = np.array([prior.support for prior in space.priors]).T
         # Degrees of freedom run to where the density loses its digits, and nothing changes there.
         shapes = [
@@ -71,13 +75,15 @@ class Surface:
         other.stated = self.stated & ~held & ~released
         return other
 
-    def require_small(self) -> None:
-        """Refuse more groups than dense matrices can take."""
-        if (count := self.size - self.shared) > MOST_GROUP_VALUES:
-            raise InputError(
-                f"The random effects have {count:,} values, over the limit of "
-                f"{MOST_GROUP_VALUES} for maximising a likelihood. Use calibrate."
-            )
+    @property
+    def sprawls(self) -> bool:
+        """Whether the curve depends on a parameter whose prior spans many decades."""
+        return bool((self.vague & ~self.of_noise).any())
+
+    @property
+    def tied(self) -> int:
+        """How many values of random effects are in the border and in the largest block."""
+        return len(self.arrow.border) - self.shared + int(self.arrow.own.shape[1])
 
     def to_values(self, points: Floats) -> Floats:
         """Points in natural units."""
@@ -86,6 +92,8 @@ class Surface:
             values = np.where(
                 self.logged, self.centre * np.exp(shared), self.centre + self.unit * shared
             )
+            if not self.space.effects:
+                return np.asarray(values)
             extended = self.space.extended(values.T)
             groups = [
                 e.apply(extended[e.typical].T, points[:, e.columns]) for e in self.space.effects
@@ -101,15 +109,13 @@ class Surface:
         points = np.hstack([self._along_axes(values[:, : self.shared]), *groups])
         return np.asarray(np.clip(points, *self.bounds))
 
-    def cost(self, points: Floats, which: Integers | None = None) -> Floats:
+    def cost(self, points: Floats) -> Floats:
         """The cost of each point: not finite where the model cannot be solved."""
         values = self.to_values(points)
         if self.space.effects:
             with np.errstate(all="ignore"):
                 parts = self.problem.parts(np.arange(len(points)))
-                cost = np.concatenate(
-                    [LaplaceApproximation(self.problem, values[i], points[i]).cost() for i in parts]
-                )
+                cost = np.concatenate([self._integral(values[i], points[i]).cost() for i in parts])
         else:
             cost = -self.problem.log_likelihood(values)
         return cost - self.log_priors(points)[0].sum(axis=1) if self.with_priors else cost
@@ -128,35 +134,35 @@ class Surface:
                 [density + np.where(of_log, np.log(values), 0.0), slope * stretch + of_log, bend]
             )
 
-    def linearise(self, points: Floats, which: Integers | None = None) -> tuple[Floats, Floats]:
-        """The gradient of the cost, and Fisher's information as its curvature."""
+    def linearise(self, points: Floats, keep: Keep | None = None) -> tuple[Floats, Floats]:
+        """The gradient of the cost, and Fisher's information as its curvature, by `arrow`.
+
+        Args:
+            keep: Without random effects, is handed some places among the points and their rows.
+        """
+        problem, arrow, found = self.problem, self.arrow, []
         values, shared = self.to_values(points), np.arange(self.shared)
         with np.errstate(all="ignore"):
-            if self.space.effects:
-                parts = self.problem.parts(np.arange(len(points)))
-                found = [
-                    LaplaceApproximation(self.problem, values[i], points[i]).linearise()
-                    for i in parts
-                ]
-                gradient, curvature = map(np.concatenate, zip(*found, strict=True))
-            else:
-                gradient, curvature = self.problem.information(values)
-                gradient = -gradient
+            for part in problem.parts(np.arange(len(points))):
+                if self.space.effects:
+                    found.append(self._integral(values[part], points[part]).linearise())
+                    continue
+                rows = problem.scores(values[part])
+                found.append((-rows.slopes.sum(axis=1), arrow.gram(rows.scores, problem.members)))
+                if keep:
+                    keep(part, rows)
+            gradient, curvature = map(np.concatenate, zip(*found, strict=True))
             stretch = np.ones(points.shape)
             stretch[:, shared] = self.stretch(values[:, shared])
-            gradient *= stretch
-            curvature *= stretch[:, :, None] * stretch[:, None]
+            gradient, curvature = gradient * stretch, arrow.scaled(curvature, stretch)
         if self.with_priors:
             _, slope, bend = np.nan_to_num(self.log_priors(points), posinf=0.0, neginf=0.0)
             gradient[:, shared] -= slope
-            curvature[:, shared, shared] += np.maximum(-bend, 0.0)
+            curvature[:, arrow.diagonal[shared]] += np.maximum(-bend, 0.0)
         return gradient, curvature
 
-    def descend(self, starts: Floats, **options: Any) -> Minima:
-        """Go downhill from each start. The options are those of `minimise`."""
-        usual = {"lower": self.bounds[0], "upper": self.bounds[1], "tolerance": 0.0, "secant": 0.05}
-        longest = np.where(np.arange(self.size) < self.shared, LONGEST_STEP, np.inf)
-        return minimise(self.cost, self.linearise, starts, **usual | options, longest=longest)
+    def _integral(self, values: Floats, points: Floats) -> LaplaceApproximation:
+        return LaplaceApproximation(self.problem, self.arrow, values, points)
 
     def _along_axes(self, values: Floats) -> Floats:
         with np.errstate(all="ignore"):

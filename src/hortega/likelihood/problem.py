@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hortega.core.arrays import Booleans, Floats, Integers
+from hortega.core.arrow import Arrow
 from hortega.data.observations import Observations
 from hortega.engine.task import Accuracy, checked_accuracy
 from hortega.likelihood.densities import (
@@ -19,6 +20,7 @@ from hortega.likelihood.densities import (
     LOG_LIKELIHOOD,
     PREDICTION,
     SCORES,
+    WIDTH,
     sampling,
 )
 from hortega.likelihood.evaluation import ROWS, Evaluation, Evaluator, Query
@@ -27,10 +29,26 @@ from hortega.model.model import Model
 from hortega.model.noise import FAMILIES, Arguments, Family
 
 MOST_STEPS = 1_000_000
-MOST_SLOPES = 2**21  # held at once, by sample, row and coordinate
+MOST_SLOPES = 2**21  # held at once, by sample, row and channel
 
 _TOTAL = Query((LOG_LIKELIHOOD,))
 _GRADIENT = Query((LOG_LIKELIHOOD,), (LOG_LIKELIHOOD,))
+_SCORES = Query((PREDICTION, WIDTH), (LOG_LIKELIHOOD, *SCORES), ROWS)
+
+
+class Scores(NamedTuple):
+    """The rows to first order. Each array begins (sample, row).
+
+    Attributes:
+        slopes: Those of the log-likelihood by channel, and NaN where a solve failed.
+        scores: By channel and score. The sum of their outer products is Fisher's information, and
+            the first is the slope of the prediction over its width.
+    """
+
+    predictions: Floats
+    widths: Floats
+    slopes: Floats
+    scores: Floats
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -132,25 +150,29 @@ class Problem:
 
     def information(self, values: Floats) -> tuple[Floats, Floats]:
         """The gradient, and Fisher's information (sample, coordinate, coordinate)."""
-        parts = []
+        parts, arrow = [], Arrow(len(self.space))
         for part in self.parts(np.atleast_2d(values)):
-            _, slopes, failed = self.answer(Query((), (LOG_LIKELIHOOD, *SCORES), ROWS), part)
-            slopes[failed] = np.nan
-            parts.append((self.spread(slopes[..., 0]).sum(axis=1), self.fisher(slopes[..., 1:])))
+            rows = self.scores(part)
+            parts.append(
+                (arrow.totals(rows.slopes, self.members), arrow.gram(rows.scores, self.members))
+            )
         gradient, information = map(np.concatenate, zip(*parts, strict=True))
-        return gradient, information
+        return gradient, arrow.dense(information)
 
-    def fisher(self, scores: Floats) -> Floats:
-        """The sum of the outer products of the rows' `SCORES` (sample, row, channel, score)."""
+    def scores(self, values: Floats) -> Scores:
+        """What each row tells of the coordinates that it depends on."""
+        found, slopes, failed = self.answer(_SCORES, values)
+        slopes[failed] = np.nan
         # A prediction of zero can be known without error, and then has no score to give.
-        spread = self.spread(np.where(np.isfinite(scores), scores, 0.0))
-        flat = spread.swapaxes(1, 2).reshape(len(scores), len(self.space), -1)
-        return np.asarray(flat @ flat.swapaxes(1, 2))
+        scores = np.where(np.isfinite(slopes[..., 1:]), slopes[..., 1:], 0.0)
+        return Scores(found[:, 0].T, found[:, 1].T, slopes[..., 0], scores)
 
     def parts(self, values: NDArray[Any]) -> list[NDArray[Any]]:
-        """Samples in parts whose slopes by row and coordinate are not too many to hold."""
-        cells = len(values) * len(self.space) * len(self.data)
-        return np.array_split(values, max(1, min(len(values), 1 + cells // MOST_SLOPES)))
+        """Samples in parts whose slopes by row and channel are not too many to hold."""
+        effects = len(self.space.effects)
+        cells = len(values) * (self.space.shared + effects) * (1 + effects) * len(self.data)
+        count = min(len(values), 1 + cells // MOST_SLOPES)
+        return np.array_split(values, count) if count > 1 else [values]
 
     @cached_property
     def members(self) -> Integers:
@@ -158,17 +180,6 @@ class Problem:
         runs = self.data.runs
         own = [e.columns.start + runs.factor(e.label).codes for e in self.space.effects]
         return np.array(own, dtype=np.int64).reshape(-1, len(self.data))
-
-    def spread(self, slopes: Floats) -> Floats:
-        """Slopes (sample, row, channel, ...) by coordinate in place of channel."""
-        if not self.space.effects:
-            return slopes
-        shared, rows = self.space.shared, np.arange(len(self.data))
-        full = np.zeros((*slopes.shape[:2], len(self.space), *slopes.shape[3:]))
-        full[:, :, :shared] = slopes[:, :, :shared]
-        for channel, columns in enumerate(self.members, start=shared):
-            full[:, rows, columns] = slopes[:, :, channel]
-        return full
 
     def loadings(self, values: Floats, *, slopes: bool = False) -> tuple[Floats, Floats]:
         """The rows' `LOADINGS` on the deviations of their groups, (effect, sample, row, score).

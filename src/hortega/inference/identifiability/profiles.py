@@ -8,6 +8,7 @@ import numpy as np
 
 from hortega.core.arrays import Booleans, Floats, Integers
 from hortega.core.progress import progress
+from hortega.inference.descent import descend
 from hortega.inference.surface import Surface
 
 # A profile is followed in its height, sqrt(2 × the rise in cost), which is straight for a parabola.
@@ -92,11 +93,7 @@ def trace_profiles(
 ) -> tuple[list[Branch], float]:
     """The lower and then the upper branch of each column, and the cost at `best`."""
     floor = float(surface.cost(best[None])[0])
-    loose = surface.bounds[0] < surface.bounds[1]
-    curvature = surface.linearise(best[None])[1][0] * np.outer(loose, loose)
-    ridge = np.diag(1e-9 * np.diag(curvature) + 1e-9)
-    errors = np.sqrt(np.abs(np.diag(np.linalg.pinv(np.nan_to_num(curvature + ridge), 0.0))))
-    steps = np.minimum(STRIDE * _height(threshold) * errors, 0.5)
+    steps = np.minimum(STRIDE * _height(threshold) * _errors(surface, best), 0.5)
     branches = [Branch(c, way, steps[c], [best]) for c in columns.tolist() for way in (-1, 1)]
     going = branches
     with progress("Profiling", len(branches)) as advance:
@@ -111,12 +108,21 @@ def trace_profiles(
                 2, -1
             )
             starts = np.where((costs[0] <= costs[1])[:, None], starts, plain)
-            found = surface.descend(starts, free=free, rounds=40, absolute=TOLERANCE, scaled=False)
+            found = descend(surface, starts, free=free, rounds=40, absolute=TOLERANCE, scaled=False)
             count, results = len(going), zip(going, found.points, found.costs - floor, strict=True)
             going = [b for b, point, rise in results if b.accept(point, rise, threshold, surface)]
             advance(count - len(going))
     _release_bounds(surface, branches, floor + threshold)
     return branches, floor
+
+
+def _errors(surface: Surface, best: Floats) -> Floats:
+    """The standard errors that the curvature gives the shared parameters, which lead the border."""
+    arrow, loose = surface.arrow, surface.bounds[0] < surface.bounds[1]
+    curvature = np.nan_to_num(arrow.scaled(surface.linearise(best[None])[1][0], 1.0 * loose))
+    curvature[arrow.diagonal] += 1e-9 * curvature[arrow.diagonal] + 1e-9
+    complement = np.nan_to_num(arrow.decoupled(curvature)[0])
+    return np.asarray(np.sqrt(np.abs(np.diag(np.linalg.pinv(complement, 0.0)))))
 
 
 def _release_bounds(surface: Surface, branches: list[Branch], ceiling: float) -> None:
@@ -131,7 +137,7 @@ def _release_bounds(surface: Surface, branches: list[Branch], ceiling: float) ->
     lower, upper = np.where(loose, surface.open_ends, surface.bounds)
     starts = np.array([branch.points[-1] for branch in doubtful])
     free = _others(surface, doubtful)
-    found = surface.descend(starts, free=free, lower=lower, upper=upper, absolute=TOLERANCE)
+    found = descend(surface, starts, free=free, lower=lower, upper=upper, absolute=TOLERANCE)
     for branch, cost in zip(doubtful, found.costs, strict=True):
         if cost < ceiling:
             branch.limit, branch.end = np.nan, "bound"

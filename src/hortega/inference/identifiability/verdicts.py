@@ -15,11 +15,12 @@ from hortega.core.names import listed
 from hortega.core.results import Result
 from hortega.core.workers import Workers
 from hortega.inference.calibration import calibrate
+from hortega.inference.descent import descend
 from hortega.inference.fit import Fit
 from hortega.inference.identifiability.profiles import Branch, trace_profiles
 from hortega.inference.identifiability.structure import NullSpace, find_structure
 from hortega.inference.optimisation import AGREEMENT, doubts, search, surface_of
-from hortega.inference.surface import MOST_GROUP_VALUES, Surface
+from hortega.inference.surface import MOST_TIED, Surface
 from hortega.likelihood.preparation import prepare
 from hortega.likelihood.problem import Problem
 
@@ -123,9 +124,11 @@ def identify(
         raise InputError("fit must be a fit of this model to these data.")
     surface, notes = surface_of(problem), list(problem.notes if fit is None else ())
     names, columns = problem.space.names, _own_columns(problem)
-    if profiles and surface.size - surface.shared > MOST_GROUP_VALUES:
+    if profiles and surface.tied > MOST_TIED:
         profiles = False
-        notes.append("There are too many groups for profiles, so only the structure was judged.")
+        notes.append(
+            "Too many groups are tied together for profiles: only the structure was judged."
+        )
     threshold, best = _threshold(surface), surface.to_points(problem.space.nominal[None])[0]
     if profiles:
         minima = search(surface, starts, seed, workers)
@@ -213,7 +216,7 @@ def _profiles(
             break
         # A profile has found a better fit than the starts did.
         start = lowest.points[int(np.argmin(lowest.rises))]
-        best = surface.descend(start[None], rounds=200, absolute=1e-6).points[0]
+        best = descend(surface, start[None], rounds=200).points[0]
     return {b.column: branches[2 * i : 2 * i + 2] for i, b in enumerate(branches[::2])}, floor
 
 

@@ -138,7 +138,7 @@ def _posterior_draws(batch: SubmodelBatch, which: Integers, rng: np.random.Gener
     """A point for each of the ascending `which`: Laplace's normal, mended by Metropolis moves."""
     everyone = np.arange(len(batch.points))
     curvatures = batch.precision(np.nan_to_num(batch.linearise(batch.points, everyone)[1]))
-    scales, axes = np.linalg.eigh(curvatures)
+    scales, axes = np.linalg.eigh(batch.arrow.dense(curvatures))
     roots = axes / np.sqrt(np.maximum(scales, 1e-3))[:, None] * batch.free[..., None]
     modes, sizes = batch.points[which], batch.free.sum(axis=1)[which]
 

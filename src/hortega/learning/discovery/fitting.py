@@ -10,6 +10,7 @@ from math import lgamma
 import numpy as np
 
 from hortega.core.arrays import Booleans, Floats, Integers
+from hortega.core.arrow import Arrow
 from hortega.core.least_squares import minimise
 from hortega.core.workers import Workers, spread
 from hortega.engine.differentiation import SensitivitySolver
@@ -104,7 +105,7 @@ class Fitter:
             rounds=rounds,
             tolerance=0.0,
             absolute=absolute,
-            blocks=(len(self.segments), len(self.segments.counts)),
+            arrow=batch.arrow,
         )
         scores = batch.log_evidence(found.points, found.costs, found.curvatures)
         scores += self.plausibility(batch.flows, found.points[:, : batch.width])
@@ -126,6 +127,9 @@ class SubmodelBatch:
         self.flows, self.points, self.shapes = flows, points, shapes
         self.width = flows.shape[1]
         self.shared = self.width + len(space.constants)
+        size = points.shape[1]
+        self._own = np.arange(self.shared, size).reshape(len(self.segments), -1)
+        self.arrow = Arrow(size, self._own)
         self.free: Booleans = np.ones(self.points.shape, dtype=bool)
         self.free[:, : self.width] = self.flows < len(space)
         used = space.mentions[self.flows].any(axis=1) | space.mentions[-1]
@@ -202,11 +206,11 @@ class SubmodelBatch:
         breadth = VALUE_SCALE**2 + (points[:, : self.width] ** 2).sum(axis=1)
         stiffness[:, : self.width] = (2 * self._tails[which] / breadth)[:, None]
         stiffness[:, self.shared :] = START_SD**-2
-        np.einsum("kii->ki", curvature)[...] += stiffness
+        curvature[:, self.arrow.diagonal] += stiffness
         return gradient + stiffness * points, curvature
 
     def normal_equations(self, points: Floats, which: Integers) -> tuple[Floats, Floats]:
-        """The gradient and the Gauss-Newton curvature of minus the log likelihood."""
+        """The gradient and the Gauss-Newton curvature of minus the log likelihood, by `arrow`."""
         segments, shared, count = self.segments, self.shared, len(points)
         size = len(segments.counts)
         predicted, slopes = self._slopes(points, which)
@@ -218,16 +222,13 @@ class SubmodelBatch:
         slopes = slopes.reshape(count, shared + size, len(segments), -1).swapaxes(1, 2)
         blocks = slopes @ slopes.swapaxes(2, 3)
         pulls = (slopes @ (residuals * root).reshape(count, len(segments), -1, 1))[..., 0]
-        own = shared + np.arange(len(segments) * size).reshape(-1, size)
-        curvature = np.zeros((count, points.shape[1], points.shape[1]))
-        curvature[:, :shared, :shared] = blocks[:, :, :shared, :shared].sum(axis=1)
-        curvature[:, shared:, :shared] = blocks[:, :, shared:, :shared].reshape(
-            count, own.size, shared
-        )
-        curvature[:, :shared, shared:] = curvature[:, shared:, :shared].swapaxes(1, 2)
-        curvature[:, own[:, :, None], own[:, None]] = blocks[:, :, shared:, shared:]
+        common, own, cells = np.arange(shared), self._own[..., None], self.arrow.cells
+        curvature = np.zeros((count, self.arrow.length))
+        curvature[:, cells(common[:, None], common)] = blocks[:, :, :shared, :shared].sum(axis=1)
+        curvature[:, cells(own, common)] = blocks[:, :, shared:, :shared]
+        curvature[:, cells(own, self._own[:, None])] = blocks[:, :, shared:, shared:]
         gradient = [pulls[:, :, :shared].sum(axis=1), pulls[:, :, shared:].reshape(count, -1)]
-        return np.hstack(gradient), curvature
+        return np.hstack(gradient), self.arrow.mirrored(curvature)
 
     def _slopes(self, points: Floats, which: Integers) -> tuple[Floats, Floats]:
         """Predictions (k, cell), and their slopes (k, shared parameter or variable, cell)."""
@@ -252,17 +253,18 @@ class SubmodelBatch:
 
     def precision(self, curvatures: Floats) -> Floats:
         """The curvatures with the parameters that a candidate lacks set apart."""
-        both = self.free[:, :, None] & self.free[:, None]
-        return np.where(both, curvatures, np.eye(self.free.shape[1]))
+        kept = self.arrow.scaled(curvatures, self.free.astype(float))
+        kept[:, self.arrow.diagonal] += ~self.free
+        return kept
 
     def log_evidence(self, points: Floats, costs: Floats, curvatures: Floats) -> Floats:
         """Laplace's approximation to the log marginal likelihood, up to a shared constant."""
         with np.errstate(all="ignore"):
-            signs, volumes = np.linalg.slogdet(self.precision(curvatures))
+            volumes = self.arrow.log_determinant(self.precision(curvatures))
             flows = self.free[:, : self.width].sum(axis=1)
             scores = self.segments.bonus[self.shapes] - costs - 0.5 * volumes
         scores += flows * np.log(np.sqrt(2) / VALUE_SCALE) + [lgamma(x) for x in self._tails]
-        return np.where(np.isfinite(scores) & (signs > 0), scores, -np.inf)
+        return np.where(np.isfinite(scores), scores, -np.inf)
 
     def outlook(self, points: Floats, which: Integers) -> tuple[Booleans, Booleans]:
         """Whether each model stays bounded up to the horizon, and whether it goes negative."""

@@ -130,6 +130,7 @@ def neighbours(fitter: Fitter, parent: Submodel, keep: int) -> list[Submodel]:
         (gradient,), (curvature,) = batch.normal_equations(batch.points, np.zeros(1, dtype=int))
     if not np.isfinite(curvature).all() or curvature.max() > 1e14:
         return []
+    curvature = batch.arrow.dense(curvature)
     # The constants and the starts are eliminated: they follow whatever the flows do.
     others = batch.points[0, size:]
     stiffness = np.where(np.arange(len(others)) < len(parent.constants), 1.0, START_SD**-2)
