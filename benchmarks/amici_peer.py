@@ -45,6 +45,7 @@ class Peer:
         self.nominal = dict(zip(self.names, problem.x_nominal_free, strict=True))
         scales = problem.parameter_df.loc[self.names, "parameterScale"]
         self.log_of_base = scales.map(LOG_OF_BASE).to_numpy(float)
+        self.bounds = [get(fixed=False, scaled=True) for get in (problem.get_lb, problem.get_ub)]
         conditions = problem.get_simulation_conditions_from_measurement_df()
         mapping = create_parameter_mapping(problem, conditions, True, self.model)
         scaled = dict(zip(problem.x_ids, problem.x_nominal_scaled, strict=True))
@@ -86,17 +87,24 @@ class Peer:
         logged, slopes = self.log_of_base > 0, np.ones(len(values))
         slopes[logged] = values[logged] * self.log_of_base[logged]
         values[logged] = np.log(values[logged]) / self.log_of_base[logged]
+        likelihood, gradient, _ = self.on_scales(values)
+        return likelihood, gradient / slopes
+
+    def on_scales(self, values: np.ndarray, fisher: bool = False) -> tuple:
+        """The same on the parameters' own scales, with Fisher's information if it is wanted."""
         for data, (own, estimated, sources) in zip(self.data, self.links, strict=True):
             own[estimated] = values[sources]
             data.free_parameters = own
         results = sundials.run_simulations(self.model, self.solver, self.pointers)
-        gradient = np.zeros(len(values))
+        gradient, information = np.zeros(len(values)), np.zeros((len(values) * fisher,) * 2)
         if any(result.ptr.status != sundials.AMICI_SUCCESS for result in results):
-            return np.nan, gradient + np.nan
+            return np.nan, gradient + np.nan, information + np.nan
         if self.differentiates:
             for result, (_, _, sources) in zip(results, self.links, strict=True):
                 np.add.at(gradient, sources, result.sllh[: len(sources)])
-        return sum(result.ptr.llh for result in results), gradient / slopes
+                if fisher:
+                    np.add.at(information, np.ix_(sources, sources), result["FIM"])
+        return sum(result.ptr.llh for result in results), gradient, information
 
 
 if __name__ == "__main__":
