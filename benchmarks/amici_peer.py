@@ -22,6 +22,7 @@ LOG_OF_BASE = {"lin": 0.0, "log": 1.0, "log10": np.log(10)}
 
 def load(path: Path, folder: Path):
     """The problem and its model, which is compiled unless the folder already holds it."""
+    logging.disable()
     config = petab.load_yaml(path)
     config["problems"][0].pop("visualization_files", None)
     problem = petab.Problem.from_yaml(config, base_path=str(path.parent))
@@ -39,7 +40,6 @@ class Peer:
     """
 
     def __init__(self, path: Path, folder: Path) -> None:
-        logging.disable()
         problem, self.model = load(path, folder)
         self.names = problem.x_free_ids
         self.nominal = dict(zip(self.names, problem.x_nominal_free, strict=True))

@@ -1,4 +1,5 @@
 from .core.errors import AnalysisError as AnalysisError
+from .core.errors import CancelledError as CancelledError
 from .core.errors import DataError as DataError
 from .core.errors import HortegaError as HortegaError
 from .core.errors import HortegaWarning as HortegaWarning

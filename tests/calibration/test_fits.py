@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 import hortega as ht
-from hortega.sampling import crew
+from hortega.sampling import tuning
 from hortega.sampling.diagnostics import diagnose, tail_ess
 
 TIMES = np.tile([0.0, 1.0, 2.0, 4.0], 3)
@@ -72,8 +72,8 @@ def test_failed_solves_are_counted_and_explained(table):
 
 
 def test_draws_depend_on_the_seed_and_not_on_the_workers(fitted, table, monkeypatch):
-    monkeypatch.setattr(crew, "THREAD_JOB", 0.0)
-    monkeypatch.setattr(crew, "CLUSTER_JOB", 0.0)
+    monkeypatch.setattr(tuning, "THREAD_JOB", 0.0)
+    monkeypatch.setattr(tuning, "CLUSTER_JOB", 0.0)
     distributed = pytest.importorskip("dask.distributed")
     data = table(TIMES, VALUES)
     alone = fitted(DECAY, data).draws

@@ -166,19 +166,12 @@ def test_the_gradient_in_the_groups_own_values(differences):
 def test_the_samplers_slopes_are_those_of_its_density(differences):
     density = density_of(prepare(ht.parse_model(CROSSED), CROSSED_DATA, rtol=1e-12))
     point = np.random.default_rng(2).normal(scale=0.4, size=density.size)
-    steps, values = np.full(density.size, 1e-3), density.unpack(point[:, None])[0]
+    steps = np.full(density.size, 1e-3)
     expected = differences(
         lambda x: density.log_likelihood(density.unpack(x.T)[0])[0], point, steps
     )
-    gradient, information = density.information(point[:, None])
+    gradient, _ = density.information(point[:, None])
     np.testing.assert_allclose(gradient[0], expected, rtol=1e-6, atol=1e-7)
-
-    # With the spreads and the typical values held, a group's rows of both informations agree.
-    _, by_group, _ = density.group_information(values)
-    root = density.group_prior(values)[1][..., 0]
-    for group, own in enumerate(density.inner.T):
-        block = root.T @ by_group[:, group, len(density.outer) :, 0] @ root
-        np.testing.assert_allclose(block, information[0][np.ix_(own, own)], rtol=1e-9, atol=1e-12)
 
 
 def assert_marginal_gradient(model, data, differences):

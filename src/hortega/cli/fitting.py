@@ -35,7 +35,11 @@ Group = Annotated[str | None, Option(metavar="NAME", help="A known study, or oth
 
 def fit(
     files: Annotated[
-        list[Path], Argument(metavar="DATA MODEL", help="A table and a model, or a PEtab problem.")
+        list[Path],
+        Argument(
+            metavar="DATA MODEL",
+            help="A table and a model, a PEtab problem, or a saved fit to continue.",
+        ),
     ],
     reading: Reading,
     computing: Computing,
@@ -47,6 +51,9 @@ def fit(
     effort: Annotated[
         float | None, Option(metavar="X", help="Try this many times longer before giving up.")
     ] = None,
+    start: Annotated[
+        Path | None, Option(metavar="FIT", help="Start from a similar saved fit.")
+    ] = None,
     steps: Annotated[int | None, Option(metavar="N", help="metropolis, dram: the steps.")] = None,
     starts: Annotated[int | None, Option(metavar="N", help="mle, map: the searches.")] = None,
 ) -> None:
@@ -57,14 +64,19 @@ def fit(
       hortega fit counts.csv model.ode --out fit.nc --out posterior.png
       hortega fit counts.csv model.ode --method mle --out fitted.ode
       hortega fit problem.yaml
+      hortega fit unfinished.nc --out finished.nc
     """
     require_known(method, [*SAMPLERS, *OBJECTIVES], "method")
-    options = stated(ess=ess, effort=effort, steps=steps, starts=starts)
+    options = stated(ess=ess, effort=effort, start=start, steps=steps, starts=starts)
     for name in options:
         if (name == "starts") != (method in OBJECTIVES):
             raise InputError(f"{name}= is not an option of the {method} method.")
-    saving.check(files, ".ode" if method in OBJECTIVES else ".nc")
-    model, data = Sources.of(files, reading).model_and_data()
+    saving.check([*files, *filter(None, [start])], ".ode" if method in OBJECTIVES else ".nc")
+    sources = Sources.of(files, reading)
+    is_continued = len(sources.fits) == 1 and method not in OBJECTIVES
+    model, data = (ht.load(files[0]), None) if is_continued else sources.model_and_data()
+    if start:
+        options["start"] = ht.load(start)
     result: Any
     with computing.connected() as common:
         if method in OBJECTIVES:

@@ -33,6 +33,10 @@ class SimulationError(AnalysisError):
     """A model could not be solved up to the last time asked for."""
 
 
+class CancelledError(Exception):
+    """Work was stopped on request. It is no fault, so it is no `HortegaError`."""
+
+
 class HortegaWarning(UserWarning):
     """A result was produced, with a caveat that its reader should know."""
 

@@ -7,11 +7,12 @@ import pickle
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from hortega.core.arrays import as_count
-from hortega.core.errors import InputError
+from hortega.core.errors import CancelledError, InputError
 
 if TYPE_CHECKING:
     from dask.distributed import Client
@@ -23,7 +24,15 @@ Outcome = TypeVar("Outcome")
 MOST_THREADS = 1024
 PATIENCE = 60  # seconds for which a cluster may have no worker
 
-_thread = threading.local()
+
+class _Thread(threading.local):
+    """Whether this thread is doing a job, and the events that call its work off."""
+
+    in_job = False
+    signals: tuple[threading.Event, ...] = ()
+
+
+_thread = _Thread()
 
 
 def is_cluster(workers: Workers) -> bool:
@@ -34,7 +43,7 @@ def is_cluster(workers: Workers) -> bool:
 def count_workers(workers: Workers) -> int:
     """How many jobs can run at once. By default that is every core, or one inside a job."""
     if workers is None:
-        if hasattr(_thread, "abandoned"):
+        if _thread.in_job:
             return 1
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else _cores()
     if is_cluster(workers):
@@ -48,10 +57,24 @@ def count_workers(workers: Workers) -> int:
 
 
 def checkpoint() -> None:
-    """Stop a job whose caller has gone, after Ctrl-C or an error. Call it in long loops."""
-    abandoned = getattr(_thread, "abandoned", None)
-    if abandoned is not None and abandoned.is_set():
-        raise KeyboardInterrupt
+    """Stop work that was cancelled, or whose caller has gone. Call it in long loops."""
+    for signal in _thread.signals:
+        if signal.is_set():
+            raise CancelledError("The work was cancelled.")
+
+
+@contextmanager
+def cancellable(signal: threading.Event | None) -> Iterator[None]:
+    """Let an event, set by any thread, stop the enclosed work at its next checkpoint."""
+    if signal is not None and not hasattr(signal, "is_set"):
+        raise InputError(f"cancel must be a threading.Event, not {signal!r:.60}.")
+    outer = _thread.signals
+    _thread.signals = outer if signal is None else (*outer, signal)
+    try:
+        checkpoint()
+        yield
+    finally:
+        _thread.signals = outer
 
 
 def spread(
@@ -71,16 +94,16 @@ def spread(
         # Each answer takes a round trip, so more jobs must be waiting than with threads.
         yield from _in_order(submit, partial(_awaited, client), jobs, 3 * count)
     elif count == 1:
-        yield from (_run(work, job, getattr(_thread, "abandoned", None)) for job in jobs)
+        yield from (_run(work, job, _thread.signals) for job in jobs)
     else:
         from concurrent.futures import Future, ThreadPoolExecutor
 
-        abandoned = threading.Event()
+        signals = (*_thread.signals, abandoned := threading.Event())
         # A pool of its own for each call survives a fork, and cannot deadlock when calls nest.
         with ThreadPoolExecutor(count) as pool:
             try:
                 yield from _in_order(
-                    lambda job: pool.submit(_run, work, job, abandoned), Future.result, jobs, count
+                    lambda job: pool.submit(_run, work, job, signals), Future.result, jobs, count
                 )
             finally:
                 abandoned.set()
@@ -130,12 +153,11 @@ def _unpack(packed: bytes) -> Any:
 
 
 def _run(
-    work: Callable[[Job], Outcome], job: Job, abandoned: threading.Event | None = None
+    work: Callable[[Job], Outcome], job: Job, signals: tuple[threading.Event, ...] = ()
 ) -> Outcome:
-    outer = dict(vars(_thread))
-    _thread.abandoned = abandoned
+    outer = _thread.in_job, _thread.signals
+    _thread.in_job, _thread.signals = True, signals
     try:
         return work(job)
     finally:
-        vars(_thread).clear()
-        vars(_thread).update(outer)
+        _thread.in_job, _thread.signals = outer

@@ -44,10 +44,15 @@ class Factor(Generic[Level]):
         order = _frozen(np.argsort(self.codes, kind="stable"))
         return np.split(order, np.cumsum(np.bincount(self.codes))[:-1])
 
-    def sums(self, values: Floats) -> Floats:
-        """For each level, the sum of its rows of an array."""
+    @cached_property
+    def _sorted(self) -> tuple[Integers, Integers]:
         sizes = np.bincount(self.codes)
-        return np.add.reduceat(values[np.concatenate(self.rows)], np.cumsum(sizes) - sizes)
+        return np.argsort(self.codes, kind="stable"), np.cumsum(sizes) - sizes
+
+    def sums(self, values: Floats, axis: int = 0) -> Floats:
+        """For each level, the sum of its rows of an array."""
+        order, starts = self._sorted
+        return np.add.reduceat(values.take(order, axis), starts, axis)
 
     def items(self) -> Iterator[tuple[Level, Integers]]:
         """Each level with its rows."""

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from hortega.core.arrays import Booleans, Floats
+from hortega.core.arrays import Booleans, Floats, Integers
+from hortega.data.runs import Factor, crossed
 from hortega.likelihood.densities import LOG_LIKELIHOOD, SCORES, WIDTH
 from hortega.likelihood.evaluation import ROWS, Query
 from hortega.likelihood.problem import MOST_STEPS, Problem
-from hortega.sampling.density import Hierarchy, LogDensity
+from hortega.sampling.density import Costs, Hierarchy, Level, LogDensity
+from hortega.sampling.gaussians import Shape
+
+FEWEST_STEPS = 3000
+ROUGH = 1e-3  # the tolerance of a gradient that only guides proposals
 
 
 def density_of(problem: Problem) -> LogDensity:
@@ -29,18 +36,26 @@ class PosteriorDensity(LogDensity):
         self.solves = problem.evaluator.solves
 
     @cached_property
-    def timing(self) -> tuple[float, float]:
-        states, rows = len(self.problem.model.states), len(self.problem.data)
-        solve = 0.1 + (0.01 + 0.012 * states**1.3) * (self.usual_steps or 64)
-        point = 0.03 * rows + 0.06 * self.size + solve * self.solves
-        return 1e-6 * point, 1e-6 * (300 + 10 * self.space.shared)
-
-    @property
     def usual_steps(self) -> int | None:
         return self.problem.usual_steps
 
+    @cached_property
+    def costs(self) -> Costs:
+        states, rows = len(self.problem.model.states), len(self.problem.data)
+        solve = 0.1 + (0.01 + 0.012 * states**1.3) * (self.usual_steps or 64)
+        point = 0.03 * rows + 0.06 * self.size + solve * self.solves
+        solved = self.problem.evaluator.trajectories
+        gradient = 2 * point + (solve * len(solved.directions[0]) if solved else 0)
+        return Costs(1e-6 * point, 1e-6 * gradient, 1e-6 * (300 + 10 * self.space.shared))
+
+    @property
+    def searching_steps(self) -> int:
+        return max(10 * (self.usual_steps or FEWEST_STEPS), FEWEST_STEPS)
+
     def limited(self, steps: int) -> Self:
-        return type(self)(self.problem.solved(max_steps=min(steps, MOST_STEPS)))
+        other = copy(self)
+        other.problem = self.problem.solved(max_steps=min(steps, MOST_STEPS))
+        return other
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         return self.space.draw(count, rng).T
@@ -74,65 +89,125 @@ class PosteriorDensity(LogDensity):
 
 
 class HierarchicalPosterior(PosteriorDensity, Hierarchy):
-    """Its groups are those of the label that has the most."""
-
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        space = self.space
-        self._label = max(space.effects, key=lambda effect: len(effect.groups)).label
-        self._level = space.levels[self._label]
-        self.shared, self.inner = space.shared, self._level.columns
-        self.outer = np.setdiff1d(np.arange(self.size), self.inner)
-        self.spreads, self.correlations = space.spreads, space.correlations
+        space, runs = self.space, problem.data.runs
+        self.shared, self.spreads, self.correlations = (
+            space.shared,
+            space.spreads,
+            space.correlations,
+        )
+        self.logged = np.array([prior.support[0] >= 0 for prior in space.priors], dtype=bool)
+        labels = sorted(space.levels, key=lambda label: -len(runs.factor(label).levels))
+        self._leaves, chain = runs.factor(labels[0]), labels[:1]
+        self._label = labels[0]
+        for label in labels[1:]:
+            if _owners(runs.factor(label), runs.factor(chain[0])):
+                chain.insert(0, label)
+        # The first effect of each parameter stands for its total.
+        self._totals = {e.parameter: e for label in chain for e in space.levels[label].effects}
+        self.nested = [
+            self._level(label, [*self._totals], finer)
+            for label, finer in zip(chain, [*chain[1:], None], strict=True)
+        ]
+        self.crossed = [self._level(label) for label in labels if label not in chain]
+        self.centred, self.absorbing = self._centring(labels)
+        others = np.flatnonzero(~space.of_noise[: self.shared])
+        self.locations = np.setdiff1d(others, [*self.spreads, *self.correlations])
+        for effect in space.effects:
+            self.logged[effect.typical[effect.typical < self.shared]] = effect.positive
+
+    def _centring(self, labels: list[str]) -> tuple[Integers, tuple[Integers, Integers]]:
+        """The coarsest effect that can do so takes up a change of its parameter's typical value."""
+        space, columns = self.space, np.arange(self.size)
+        effects = (effect for label in labels for effect in space.levels[label].effects)
+        absorbers = {effect.parameter: effect for effect in effects if effect.is_settled}
+        pairs = (np.array([columns[e.columns], e.typical]) for e in absorbers.values())
+        own, typical = np.hstack([np.zeros((2, 0), np.int64), *pairs])
+        free = np.union1d(typical[typical < self.shared], [*self.spreads, *self.correlations])
+        centred = np.setdiff1d(free, self.problem.evaluator.read).astype(np.int64)
+        return centred, (own[moved := np.isin(typical, centred)], typical[moved])
+
+    def _level(self, label: str, totals: Sequence[str] = (), finer: str | None = None) -> Level:
+        level = self.space.levels[label]
+        names = [effect.parameter for effect in level.effects]
+        shape = Shape(
+            len(totals or names), tuple(map((totals or names).index, names)), (*level.correlations,)
+        )
+        scatter = [*(effect.spread for effect in level.effects), *level.correlations.values()]
+        runs = self.problem.data.runs
+        own = runs.factor(label)
+        children = _owners(own, runs.factor(finer)) if finer else None
+        leaves = _owners(own, self._leaves) or self._leaves  # a crossed label has no use for them
+        return Level(shape, level.columns, np.array(scatter), children, leaves)
 
     def pooled(self) -> LogDensity:
         return PosteriorDensity(self.problem.pooled())
 
     def shared_values(self, points: Floats) -> tuple[Floats, Floats]:
-        return self.space.shared_values(points)
+        values, log_prior = self.space.shared_values(points)
+        return self.space.extended(values), log_prior
 
-    def with_groups(self, shared: Floats, points: Floats) -> Floats:
-        return self.space.with_groups(shared, points)
+    def thinned(self, leaves: int) -> Hierarchy:
+        runs, count = self.problem.data.runs, len(self._leaves.levels)
+        if count <= 1.5 * leaves:
+            return self
+        # Every condition and variable has to stay, in its order, for the sake of its parameters.
+        firsts = crossed(runs.condition.codes, runs.variable.codes).firsts
+        kept = np.append(np.arange(1, leaves) * count // leaves, self._leaves.codes[firsts])
+        return type(self)(self.problem.on_rows(np.isin(self._leaves.codes, kept)))
 
-    def on_axes(self, values: Floats) -> Floats:
-        return np.array([effect.axis(values[effect.columns]) for effect in self._level.effects])
+    def shared_points(self, values: Floats) -> Floats:
+        return self.space.shared_free(values)
 
-    def group_prior(self, shared: Floats) -> tuple[Floats, Floats]:
-        extended = self.space.extended(shared)
-        typical = [effect.axis(extended[effect.typical]) for effect in self._level.effects]
-        return np.array(typical), self._level.root(extended)
+    def shared_slopes(self, points: Floats) -> tuple[Floats, Floats, Floats]:
+        values, stretch, prior = self.space.shared_slopes(points)
+        return self.space.extended(values), stretch, prior
 
-    def by_group(self, values: Floats) -> tuple[Floats, Booleans]:
-        return self.problem.by_group(values.T, self._label)
+    def natural(self, coordinates: Floats) -> Floats:
+        return self.space.from_coordinates(coordinates)
 
-    def group_information(self, values: Floats) -> tuple[Floats, Floats, Floats]:
-        problem, space, outer = self.problem, self.space, len(self.outer)
+    def coordinates(self, values: Floats) -> Floats:
+        return self.space.to_coordinates(values)
+
+    def by_group(self, coordinates: Floats) -> tuple[Floats, Booleans]:
+        return self.problem.by_group(self.natural(coordinates).T, self._label)
+
+    def slopes(self, coordinates: Floats) -> Floats:
+        return self._rough.gradient(self.natural(coordinates).T)[1].T
+
+    @cached_property
+    def _rough(self) -> Problem:
+        return self.problem.solved(ROUGH, self.searching_steps)
+
+    def group_information(self, coordinates: Floats) -> tuple[Floats, Floats, Floats]:
+        problem, channels = self.problem, self.space.channels
         query = Query((WIDTH,), (LOG_LIKELIHOOD, WIDTH, *SCORES), ROWS)
-        widths, slopes, _ = problem.answer(query, values.T)
-        slopes = np.where(np.isfinite(slopes), slopes, 0.0).swapaxes(
-            2, 3
-        )  # (chain, row, kind, channel)
-        chain = space.coordinate_slopes(self.locate(values), self.outer)
-        # An inner value stays where it is, so its deviation moves against the typical value.
-        for effect in self._level.effects:
-            chain[:, effect.columns] = 0.0
-            groups = np.flatnonzero(effect.typical < self.shared)
-            typical = effect.typical[groups]
-            against = -effect.axis_slope(values[typical]).T[..., None] * chain[:, typical]
-            chain[:, effect.columns.start + groups] = against
-        along_outer = slopes[..., : self.shared] @ chain[:, None, : self.shared]
-        for channel, members in enumerate(problem.members, start=self.shared):
-            along_outer += slopes[..., channel, None] * chain[:, members, None]
-        along = np.concatenate([along_outer, slopes[..., space.channels[self.inner[:, 0]]]], axis=3)
-        along = along.transpose(2, 1, 3, 0)  # (kind, row, direction, chain)
+        widths, slopes, _ = problem.answer(query, self.natural(coordinates).T)
+        # (kind, row, channel, chain)
+        slopes = np.where(np.isfinite(slopes), slopes, 0.0).transpose(3, 1, 2, 0)
+        totals = [channels[effect.columns.start] for effect in self._totals.values()]
+        parts = [slopes[:, :, totals], slopes[:, :, : self.shared]]
+        for own in (own for level in self.crossed for own in level.columns):
+            channel = channels[own[0]]
+            is_member = problem.members[channel - self.shared][:, None] == own
+            parts.append(slopes[:, :, channel, None] * is_member[..., None])
+        along, count = np.concatenate(parts, axis=2), len(totals)
         gradient, widening, scores = along[0], along[1], along[2:]
-        information = np.einsum("krec,krdc->redc", scores[:, :, outer:], scores)
+        information = np.einsum("krec,krdc->redc", scores[:, :, :count], scores)
         # Only the noise's own parameters count, and most in the rows that tell most of the group.
         stretch = np.nan_to_num(widening / widths, posinf=0.0) * ~scores[0].any(axis=0)
-        importance = (scores[0][:, outer:] ** 2).sum(axis=1, keepdims=True) + 1e-100
-        total = problem.data.runs.factor(self._label).sums
+        importance = (scores[0][:, :count] ** 2).sum(axis=1, keepdims=True) + 1e-100
+        total = self._leaves.sums
         return (
-            total(gradient[:, outer:]).swapaxes(0, 1),
+            total(gradient[:, :count]).swapaxes(0, 1),
             total(information).swapaxes(0, 1),
-            total(stretch[:, :outer] * importance) / total(importance),
+            total(stretch * importance) / total(importance),
         )
+
+
+def _owners(coarse: Factor[Any], fine: Factor[Any]) -> Factor[int] | None:
+    """The coarse group of each fine one, if each has only one."""
+    owners = coarse.codes[fine.firsts]
+    is_nested = (owners[fine.codes] == coarse.codes).all()
+    return Factor(tuple(range(len(coarse.levels))), owners) if is_nested else None

@@ -21,6 +21,7 @@ from hortega.likelihood.preparation import on_other_rows
 from hortega.likelihood.problem import Problem
 from hortega.model.model import Model
 from hortega.sampling.diagnostics import R_HAT_LIMIT, Diagnosis, diagnose, tail_ess
+from hortega.sampling.modes import separate
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -91,6 +92,41 @@ class Fit(Result):
         }
         return pd.DataFrame(columns, index=pd.Index(self.problem.space.names, name="parameter"))
 
+    @cached_property
+    def modes(self) -> pd.DataFrame:
+        """By separate answer, from 1 on, and shared parameter: its share, median and 95% interval.
+
+        Most posteriors have one answer. Where there are more, an interval in `table` spans them.
+        """
+        space = self.problem.space
+        draws, parts = self.sample()[:, : space.shared], {}
+        for number, members in enumerate(separate(space.shared_free(draws.T)), start=1):
+            ends = np.quantile(draws[members], [0.025, 0.5, 0.975], axis=0)
+            columns = dict(zip(("lower", "median", "upper"), ends, strict=True))
+            share = len(members) / len(draws)
+            parts[number] = pd.DataFrame({"share": share, **columns}, space.index[: space.shared])
+        return pd.concat(parts, names=["answer"])
+
+    @property
+    def ambiguity(self) -> tuple[str, ...]:
+        """If the data allow separate answers, lines that give each one's share and what differs."""
+        modes = self.modes
+        if not self.converged or (count := len(modes.index.unique("answer"))) < 2:
+            return ()
+        ends = modes.groupby("parameter", sort=False)
+        apart = ends["lower"].max() > ends["upper"].min()
+        lines = [f"The data allow {count} separate answers, and the intervals below span them:"]
+        for number, own in modes.groupby("answer"):
+            values = ", ".join(
+                f"{name} {row.median:.3g} ({row.lower:.3g} to {row.upper:.3g})"
+                for (_, name), row in zip(own.index, own.itertuples(), strict=True)
+                if apart[name]
+            )
+            lines.append(
+                f"    Answer {number}, with probability {own['share'].iloc[0]:.0%}: {values}"
+            )
+        return tuple(lines)
+
     def summary(self) -> pd.DataFrame:
         """A copy of `table`."""
         return self.table.copy()
@@ -107,9 +143,10 @@ class Fit(Result):
 
     @property
     def headline(self) -> str:
-        """Whether the chains converged, what was left out, and what was assumed."""
+        """Whether the chains converged, any separate answers, and what was left out or assumed."""
         lines = [
             f"{'Converged' if self.converged else 'NOT CONVERGED'}: {self.convergence}",
+            *self.ambiguity,
             *self.problem.remarks,
         ]
         if self.assumed:
@@ -212,7 +249,7 @@ def conclude(
             f"The chains have not converged, so do not rely on this fit. R-hat is "
             f"{diagnosis.r_hat[worst]:.3f} for {names[worst]} (wanted: below {R_HAT_LIMIT}), and "
             f"the bulk ESS is {math.floor(diagnosis.ess[least]):,} for {names[least]} (wanted: "
-            f"{ess:,.0f}). Run for longer, narrow the priors, or fix the parameters that "
+            f"{ess:,.0f}). Continue it, narrow the priors, or fix the parameters that "
             "`identify` says the data cannot tell."
         )
     draws.flags.writeable = False

@@ -41,13 +41,19 @@ class Axes:
             values[self.logged] = np.exp(part)
         return values, stretch
 
-    def slopes(self, free: Floats) -> Floats:
-        """The slope of each value in its own free coordinate."""
-        slopes = np.ones(free.shape)
-        slopes[self.single] = self.side * np.exp(free[self.single])
-        slopes[self.double] = self.width / (2 + 2 * np.cosh(free[self.double]))
-        slopes[self.logged] *= self.values(free)[0][self.logged]
-        return slopes
+    def slopes(self, free: Floats) -> tuple[Floats, Floats, Floats]:
+        """The values, and in each one's own coordinate its slope and that of the log Jacobian."""
+        values, slopes, widening = self.values(free)[0], np.ones(free.shape), np.zeros(free.shape)
+        if self.single.size:
+            slopes[self.single], widening[self.single] = self.side * np.exp(free[self.single]), 1.0
+        if self.double.size:
+            part = free[self.double]
+            slopes[self.double] = self.width / (2 + 2 * np.cosh(part))
+            widening[self.double] = -np.tanh(part / 2)
+        if self.logged.size:
+            widening[self.logged] += slopes[self.logged]
+            slopes[self.logged] *= values[self.logged]
+        return values, slopes, widening
 
     def free(self, values: Floats) -> Floats:
         free = np.array(values, dtype=float)

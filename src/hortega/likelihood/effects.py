@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from hortega.core import triangular
 from hortega.core.arrays import Floats, Integers
 from hortega.model.model import Condition, Model
 
@@ -55,6 +56,7 @@ class Effect:
     positive: bool
     typical: Integers  # for each group
     spread: int
+    is_settled: bool = True  # whether each group has that typical value in all its rows
 
     @property
     def name(self) -> str:
@@ -81,8 +83,7 @@ class Effect:
 class Level:
     """The effects of one label, which are jointly normal. Arrays are (effect, group, sample).
 
-    Each correlation is partial, given the effects before both of its own. Any values between -1
-    and 1 then make a valid matrix (Lewandowski et al. 2009).
+    Correlations are partial ones, as `triangular.from_correlations` takes them.
     """
 
     effects: tuple[Effect, ...]
@@ -96,12 +97,11 @@ class Level:
     def root(self, extended: Floats) -> Floats:
         """The Cholesky factor of the effects' covariance, (effect, effect, sample)."""
         root = np.zeros((len(self.effects), len(self.effects), extended.shape[1]))
-        for i, effect in enumerate(self.effects):
-            root[i, i] = extended[effect.spread]
-            for j in (j for j in range(i) if (i, j) in self.correlations):
-                partial = extended[self.correlations[i, j]]
-                root[i, j] = root[i, i] * partial
-                root[i, i] *= np.sqrt((1 - partial) * (1 + partial))
+        spreads = [extended[effect.spread] for effect in self.effects]
+        partials = {pair: extended[row] for pair, row in self.correlations.items()}
+        for i, row in enumerate(triangular.from_correlations(spreads, partials)):
+            for j, entry in enumerate(row):
+                root[i, j] = entry
         return root
 
     def root_slopes(self, extended: Floats) -> list[tuple[int, Floats]]:

@@ -110,6 +110,12 @@ class Evaluator:
         """How many solves one sample takes."""
         return len(self.trajectories.lengths) if self.trajectories else 0
 
+    @property
+    def read(self) -> Integers:
+        """The rows of the table that a solve or a row of the data reads."""
+        inputs = self.trajectories.inputs.values() if self.trajectories else ()
+        return np.unique(np.concatenate([self._layout.operands, *inputs]))
+
     @cached_property
     def along(self) -> list[Evaluator]:
         """The evaluator along each effect."""

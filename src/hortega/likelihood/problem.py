@@ -103,6 +103,13 @@ class Problem:
         space = Space(replace(self.model, random_effects=()), self.data.runs)
         return replace(self, evaluator=Evaluator(space, self.data.runs))
 
+    def on_rows(self, kept: Booleans) -> Problem:
+        """The same model on some of the rows of `data`, and so perhaps with fewer groups."""
+        data, used = self.data.subset(kept), self.used.copy()
+        used[self.used] = kept
+        evaluator = Evaluator(Space(self.model, data.runs), data.runs)
+        return replace(self, evaluator=evaluator, data=data, used=used)
+
     @cached_property
     def usual_steps(self) -> int | None:
         """About how many solver steps the nominal values take, or None if they fail."""

@@ -132,6 +132,8 @@ class Space:
 
     def extended(self, columns: Floats) -> Floats:
         """The shared rows of (parameter, sample), then what the effects need that is fixed."""
+        if not self._constants:
+            return columns[: self.shared]
         fixed = np.repeat(np.array([*self._constants])[:, None], columns.shape[1], axis=1)
         return np.concatenate([columns[: self.shared], fixed])
 
@@ -141,6 +143,32 @@ class Space:
             values, density = self._axes.values(free)
             density += self.priors.log_density(values)
         return values, np.where(density < np.inf, density, -np.inf)
+
+    def shared_free(self, values: Floats) -> Floats:
+        """The inverse of `shared_values`."""
+        with np.errstate(all="ignore"):
+            return self._axes.free(values)
+
+    def shared_slopes(self, free: Floats) -> tuple[Floats, Floats, Floats]:
+        """The same values, and the slopes of both in each one's own free coordinate."""
+        with np.errstate(all="ignore"):
+            values, stretch, widening = self._axes.slopes(free)
+            return values, stretch, widening + stretch * self.priors.expansion(values)[1]
+
+    def from_coordinates(self, coordinates: Floats) -> Floats:
+        """The values (parameter, sample) at some coordinates."""
+        extended, values = self.extended(coordinates), np.empty(coordinates.shape)
+        values[: self.shared] = coordinates[: self.shared]
+        for e in self.effects:
+            values[e.columns] = e.apply(extended[e.typical], coordinates[e.columns])
+        return values
+
+    def to_coordinates(self, values: Floats) -> Floats:
+        """The inverse of `from_coordinates`."""
+        extended, coordinates = self.extended(values), np.array(values)
+        for level in self.levels.values():
+            coordinates[level.columns] = level.deviations(extended, values)
+        return coordinates
 
     def unpack(self, free: Floats) -> tuple[Floats, Floats]:
         """The values of free points, and their log prior density in free space."""
@@ -212,8 +240,8 @@ class Space:
 
         Those must ascend, and include all shared ones.
         """
-        shared, stretch = np.arange(self.shared), self._axes.slopes(free[: self.shared])
-        extended = self.extended(self._axes.values(free[: self.shared])[0])
+        values, stretch, _ = self._axes.slopes(free[: self.shared])
+        shared, extended = np.arange(self.shared), self.extended(values)
         slopes = np.zeros((len(self), len(columns), free.shape[1]))
         slopes[shared, shared] = stretch
         for level in self.levels.values():
@@ -304,15 +332,17 @@ class Space:
     def _add_effect(self, effect: RandomEffect) -> Effect:
         factor, conditions = self._runs.factor(effect.label), self._runs.condition
         groups = factor.levels
-        homes = [conditions.levels[code] for code in conditions.codes[factor.firsts]]
+        sources = [self._source(effect.parameter, name) for name in conditions.levels]
+        typical = np.array(sources)[conditions.codes]
         placed = Effect(
             effect.parameter,
             effect.label,
             groups,
             slice(len(self), len(self) + len(groups)),
             is_positive(self.model, effect.parameter),
-            np.array([self._source(effect.parameter, home) for home in homes]),
+            typical[factor.firsts],
             self._source(effect.spread, None),
+            bool((typical[factor.firsts][factor.codes] == typical).all()),
         )
         self.names += tuple(f"{placed.name}[{group}]" for group in groups)
         return placed

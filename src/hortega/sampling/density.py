@@ -7,11 +7,27 @@ Arrays are (coordinate, chain) throughout, so that NumPy's inner loops are the l
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from hortega.core.arrays import Booleans, Floats, Integers
+from hortega.data.runs import Factor
+from hortega.sampling.gaussians import Shape
+
+
+class Costs(NamedTuple):
+    """About how many seconds a point takes, its gradient, and a call. They come from sizes."""
+
+    point: float
+    gradient: float
+    call: float
+
+    def of_points(self, count: int) -> float:
+        return self.call + count * self.point
+
+    def of_gradients(self, count: int) -> float:
+        return 2 * self.call + count * self.gradient
 
 
 class LogDensity(ABC):
@@ -31,13 +47,13 @@ class LogDensity(ABC):
 
     @property
     @abstractmethod
-    def timing(self) -> tuple[float, float]:
-        """About how many seconds a point takes, and a call. They come from sizes, not a clock."""
+    def costs(self) -> Costs:
+        """What it takes to evaluate."""
 
     @property
     @abstractmethod
-    def usual_steps(self) -> int | None:
-        """About how many solver steps the nominal values take, or None if they fail."""
+    def searching_steps(self) -> int:
+        """A limit on solver steps that keeps the prior's wild corners from stalling a search."""
 
     @abstractmethod
     def limited(self, steps: int) -> Self:
@@ -72,55 +88,98 @@ class LogDensity(ABC):
         """Why one set of values is impossible, if it is."""
 
 
-class Hierarchy(LogDensity):
-    """A density whose likelihood is a product over the groups of one label.
+class Level(NamedTuple):
+    """The effects of one label, which are jointly normal.
 
-    The groups' values are jointly normal about typical ones, on some axis. In a point they are
-    standard normals under the prior.
+    Attributes:
+        columns: The coordinates of its groups, (effect, group).
+        scatter: Where its spreads and then its correlations are among the shared values.
+        children: Its group for each group of the next finer label.
+        leaves: Its group for each group of the finest.
+    """
+
+    shape: Shape
+    columns: Integers
+    scatter: Integers
+    children: Factor[int] | None
+    leaves: Factor[int]
+
+
+class Hierarchy(LogDensity):
+    """A density whose likelihood is a product over the groups of its finest label, the leaves.
+
+    Its own methods take `coordinates`: the shared values, and then each group's deviation from the
+    typical value. In a point, the deviations are standard normals under the prior.
 
     Attributes:
         shared: How many coordinates come before those of any group.
-        inner: The coordinates of that label's groups, (effect, group).
-        outer: All the others: the shared ones, and then the groups of other labels.
+        nested: Labels whose groups each lie within one group of the label before.
+        crossed: Any other labels.
+        logged: Which shared values are positive, and so are best seen on the log scale.
         spreads, correlations: The shared coordinates that say how groups scatter.
+        locations: The other shared coordinates, apart from those of the noise.
+        centred: Shared coordinates that the likelihood does not feel, if the groups' values stay.
+        absorbing: The deviations that must then move against one of those, and against which.
     """
 
     shared: int
-    inner: Integers
-    outer: Integers
+    nested: list[Level]
+    crossed: list[Level]
+    logged: Booleans
     spreads: list[int]
     correlations: list[int]
+    locations: Integers
+    centred: Integers
+    absorbing: tuple[Integers, Integers]
+
+    @property
+    def leaves(self) -> int:
+        return int(self.nested[-1].columns.shape[1])
 
     @abstractmethod
     def pooled(self) -> LogDensity:
         """The density of the shared coordinates if every group were typical."""
 
     @abstractmethod
+    def thinned(self, leaves: int) -> Hierarchy:
+        """The same model on the data of about so many leaves, with the same shared coordinates."""
+
+    @abstractmethod
     def shared_values(self, points: Floats) -> tuple[Floats, Floats]:
-        """As `unpack`, for the shared coordinates alone."""
+        """As `unpack`, for the shared coordinates. Any fixed scatter follows their values."""
 
     @abstractmethod
-    def with_groups(self, shared: Floats, points: Floats) -> Floats:
-        """All values, given the shared ones and the points."""
+    def shared_points(self, values: Floats) -> Floats:
+        """The inverse of `shared_values`."""
 
     @abstractmethod
-    def on_axes(self, values: Floats) -> Floats:
-        """The inner values on their axes, (effect, group, chain)."""
+    def shared_slopes(self, points: Floats) -> tuple[Floats, Floats, Floats]:
+        """The same values, the slope of each in its own coordinate, and the log prior's."""
 
     @abstractmethod
-    def group_prior(self, shared: Floats) -> tuple[Floats, Floats]:
-        """Their mean, and the Cholesky factor (effect, effect, chain) of their covariance."""
+    def natural(self, coordinates: Floats) -> Floats:
+        """The values at these coordinates."""
 
     @abstractmethod
-    def by_group(self, values: Floats) -> tuple[Floats, Booleans]:
-        """As `log_likelihood`, with a row for each group."""
+    def coordinates(self, values: Floats) -> Floats:
+        """The inverse of `natural`."""
 
     @abstractmethod
-    def group_information(self, values: Floats) -> tuple[Floats, Floats, Floats]:
-        """Each group's likelihood, along the outer coordinates and then its own inner axes.
+    def by_group(self, coordinates: Floats) -> tuple[Floats, Booleans]:
+        """As `log_likelihood`, with a row for each leaf."""
+
+    @abstractmethod
+    def slopes(self, coordinates: Floats) -> Floats:
+        """The log-likelihood's gradient, as accurate as a proposal needs it."""
+
+    @abstractmethod
+    def group_information(self, coordinates: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each leaf's likelihood, along its totals and then the shared and crossed coordinates.
+
+        A total is the sum of a parameter's deviations in the nested labels.
 
         Returns:
-            The gradient along the inner axes, (effect, group, chain).
-            Their rows of Fisher's information, (effect, group, direction, chain).
-            The slope of the log of the noise that blurs them, (group, outer, chain).
+            The gradient along the totals, (total, leaf, chain).
+            Their rows of Fisher's information, (total, leaf, direction, chain).
+            The slope of the log of the noise that blurs them, (leaf, direction, chain).
         """

@@ -26,9 +26,9 @@ class Diagnosis:
     def meets(self, ess: float) -> bool:
         return bool((self.r_hat < R_HAT_LIMIT).all() and (self.ess >= ess).all())
 
-    def shortfall(self, ess: float) -> float:
+    def shortfalls(self, ess: float) -> Floats:
         """How many times longer the chains should be, since R-hat² - 1 falls as 1/length."""
-        return float(max(ess / self.ess.min(), (self.r_hat.max() ** 2 - 1) / (R_HAT_LIMIT**2 - 1)))
+        return np.maximum(ess / self.ess, (self.r_hat**2 - 1) / (R_HAT_LIMIT**2 - 1))
 
 
 def diagnose(draws: Floats) -> Diagnosis:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hortega.core.arrays import Floats, Integers
+from hortega.sampling.whitening import Skew
 
 # One broad, heavy-tailed component bounds the weight of any point that the others miss.
 GUARD_SHARE, GUARD_WIDTH, GUARD_DF = 0.03, 1.5, 3.0
@@ -40,6 +41,10 @@ class StudentMixture:
     def log_density(self, points: Floats) -> Floats:
         return _normalise(self._components(points)[0])[1]
 
+    def densest(self, points: Floats) -> Integers:
+        """The component that has the most density at each point."""
+        return np.asarray(self._components(points)[0].argmax(axis=0))
+
     def distance(self, steps: Floats) -> Floats:
         """Squared lengths, as a share of that between two draws. The guard sets the metric."""
         white = self._whiten[-1] @ steps
@@ -50,7 +55,7 @@ class StudentMixture:
         df = self.df[chosen]
         return self.centres[chosen].T + self._scatter(chosen, df / rng.chisquare(df), rng)
 
-    def wander(
+    def crank_nicolson(
         self, points: Floats, steps: Floats, rng: np.random.Generator
     ) -> tuple[Floats, Floats]:
         """Move points so as to leave the mixture invariant, and give the log density they had.
@@ -81,6 +86,23 @@ class StudentMixture:
             own = np.flatnonzero(chosen == component)
             normals[own] = normals[own] @ root.T
         return np.asarray(normals.T)
+
+
+class SkewedMixture:
+    """A mixture that is fitted once each coordinate's skew has been taken out."""
+
+    def __init__(self, points: Floats, effective: float, heavy: bool = False) -> None:
+        self._skew = Skew(points, effective)
+        weights = np.ones(points.shape[1])
+        self._mixture = fit_mixture(self._skew.straight(points), weights, effective, heavy)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        return self._skew.bent(self._mixture.draw(count, rng))[0]
+
+    def log_density(self, points: Floats) -> Floats:
+        straight = self._skew.straight(points)
+        stretch = np.log(self._skew.bent(straight)[1]).sum(axis=0)
+        return np.asarray(self._mixture.log_density(straight) - stretch)
 
 
 def fit_mixture(

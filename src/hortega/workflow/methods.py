@@ -29,6 +29,8 @@ REFERENCES = {
     "Bioinformatics 25, 1923–1929.",
     "Saltelli et al. 2010": "Saltelli A, et al. (2010). Variance based sensitivity analysis of "
     "model output. Computer Physics Communications 181, 259–270.",
+    "Shahbaba et al. 2014": "Shahbaba B, Lan S, Johnson WO, Neal RM (2014). Split Hamiltonian "
+    "Monte Carlo. Statistics and Computing 24, 339–349.",
     "Vehtari et al. 2017": "Vehtari A, Gelman A, Gabry J (2017). Practical Bayesian model "
     "evaluation using leave-one-out cross-validation and WAIC. Statistics and Computing 27, "
     "1413–1432.",
@@ -56,6 +58,8 @@ def _sentences(record: AnalysisRecord) -> Iterator[str]:
             "started from tempered sequential Monte Carlo (Del Moral et al. 2006). Convergence was "
             "judged by rank-normalised R-hat and effective sample size (Vehtari et al. 2021)."
         )
+    if any(outcome.fit and outcome.fit.model.random_effects for outcome in outcomes):
+        yield "With random effects, the chains used Hamiltonian moves (Shahbaba et al. 2014)."
     for outcome in outcomes:
         yield from _making(outcome)
     if any(outcome.checks for outcome in outcomes):

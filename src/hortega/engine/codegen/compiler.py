@@ -21,6 +21,7 @@ from hortega.engine.codegen.code import WORD, Code
 CACHE_FORMAT = 1
 MOST_CACHED = 500
 ALIGNMENT = 64
+_HEADER, _word_at = object.__basicsize__, ctypes.c_ssize_t.from_address
 
 # LLVM's global context is not safe to share between threads.
 _compiling = threading.Lock()
@@ -83,11 +84,9 @@ class Program:
 
 def address_of(array: np.ndarray) -> int:
     """Where an array's first element is."""
-    flags = array.flags
-    if flags.writeable and flags.c_contiguous and array.size:
-        # A third of the time, which counts in a single small solve.
-        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
-    return int(array.ctypes.data)
+    # NumPy's ABI keeps it right after the object's header. Asking `array.ctypes` takes ten times
+    # as long, which counts in a small call.
+    return _word_at(id(array) + _HEADER).value
 
 
 def _machine(target: Processor) -> llvm.TargetMachine:

@@ -1,0 +1,1 @@
+"""The sampler for models with random effects."""
