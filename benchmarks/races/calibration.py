@@ -11,6 +11,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -18,13 +19,13 @@ import hortega as ht
 from benchmarks import posteriors
 from benchmarks.measure import Row
 from benchmarks.peers import heyoka_batches, rates_function
-from hortega.core.errors import quietly
+from hortega.inference.calibration import DEFAULT_ESS
 from hortega.model.algebra import substitute, total
 from hortega.model.functions import symbol
 from hortega.sampling.diagnostics import diagnose
 
 WALKERS, LANES, TOLERANCE = 256, 32, 1e-6
-GOAL = 5.0
+LONG, LONG_GOAL, USUAL_GOAL = 50_000, 18.0, 6.0
 
 
 @dataclass(frozen=True)
@@ -43,20 +44,23 @@ class Posterior:
 
 
 def _timed(model, data, ess):
-    with quietly():
-        ht.calibrate(model, data, effort=1e-3, seed=0, workers=1)  # compiles
-    start = time.perf_counter()
-    fit = ht.calibrate(model, data, ess=ess, seed=1, workers=1)
-    assert fit.converged
-    return fit, time.perf_counter() - start
+    """The fit of the median time among a few seeds, after one that compiles."""
+    runs = []
+    for seed in range(4):
+        start = time.perf_counter()
+        runs.append(
+            (ht.calibrate(model, data, ess=ess, seed=seed, workers=1), time.perf_counter() - start)
+        )
+        assert runs[-1][0].converged
+    return sorted(runs[1:], key=lambda run: run[1])[1]
 
 
 def _normal(xp, x, mean, sd):
     return (-0.5 * ((x - mean) / sd) ** 2 - xp.log(sd)).sum(axis=-1)
 
 
-def microglia():
-    fit, seconds = _timed(*posteriors.microglia_means(), 50_000)
+def microglia(ess):
+    fit, seconds = _timed(*posteriors.microglia_means(), ess)
     y, space = fit.data.table["value"].to_numpy(), fit.problem.space
     means, sds = np.array([prior.arguments for prior in space.priors[:5]]).T
 
@@ -66,8 +70,8 @@ def microglia():
     return Posterior(fit, seconds, slice(5, 6), log_density)
 
 
-def lynx_hare():
-    fit, seconds = _timed(*posteriors.lynx_hare(), 50_000)
+def lynx_hare(ess):
+    fit, seconds = _timed(*posteriors.lynx_hare(), ess)
     table, priors = fit.data.table, fit.problem.space.priors
     y, which = np.log(table["value"].to_numpy()), (table["variable"] == "lynx").to_numpy(int)
     first, second = np.array([prior.arguments for prior in priors]).T
@@ -80,10 +84,10 @@ def lynx_hare():
     return Posterior(fit, seconds, slice(None), log_density)
 
 
-def mice():
+def mice(ess):
     model, data = posteriors.tumours("breast")
     model = model.with_lines("observe V ~ lognormal(V, sigma)\nalpha_beta_cor_mouse = 0")
-    fit, seconds = _timed(model, data.subset(data.table["value"] > 0), 2000)
+    fit, seconds = _timed(model, data.subset(data.table["value"] > 0), ess)
     assert fit.problem.space.names[:3] == ("alpha", "beta", "sigma")
     y = np.log(fit.data.table["value"].to_numpy())
 
@@ -195,7 +199,7 @@ def numpyro_chains(posterior, draws):
     return np.array([chain[warm_up:]]), time.perf_counter() - start
 
 
-def _row(work, peer, posterior, chains, seconds):
+def _row(work, peer, posterior, goal, chains, seconds):
     ours, found = posterior.points(8000), diagnose(chains)
     gap = np.abs(chains.mean(axis=(0, 1)) - ours.mean(axis=0)) / ours.std(axis=0)
     assert (gap < 0.05 + 6 / np.sqrt(found.ess)).all(), "the peer sampled another posterior"
@@ -203,16 +207,18 @@ def _row(work, peer, posterior, chains, seconds):
     note = (
         f"{ess / posterior.seconds:,.0f} and {rate:,.0f} ESS/s; its R-hat {found.r_hat.max():.2f}"
     )
-    return Row(f"{work}, ESS {ess:,.0f}", peer, posterior.seconds, ess / rate, GOAL, note)
+    return Row(f"{work}, ESS {ess:,.0f}", peer, posterior.seconds, ess / rate, goal, note)
 
 
 def races() -> Iterator[Row]:
-    for work, build, steps, draws in (
-        ("Microglia posterior", microglia, 1200, 0),
-        ("Lynx-hare posterior", lynx_hare, 1200, 300),
-        ("66 mice, two random effects", mice, 200, 80),
+    for work, build, sizes, steps, draws in (
+        ("Microglia posterior", microglia, (DEFAULT_ESS, LONG), 1200, 0),
+        ("Lynx-hare posterior", lynx_hare, (DEFAULT_ESS, LONG), 1200, 300),
+        ("66 mice, two random effects", mice, (DEFAULT_ESS,), 200, 80),
     ):
-        posterior = build()
-        yield _row(work, "emcee on heyoka", posterior, *emcee_chains(posterior, steps))
+        fits = [build(ess) for ess in sizes]
+        peers = {"emcee on heyoka": emcee_chains(fits[-1], steps)}
         if draws:
-            yield _row(work, "NumPyro on diffrax", posterior, *numpyro_chains(posterior, draws))
+            peers["NumPyro on diffrax"] = numpyro_chains(fits[-1], draws)
+        for (ess, posterior), (peer, run) in product(zip(sizes, fits, strict=True), peers.items()):
+            yield _row(work, peer, posterior, LONG_GOAL if ess == LONG else USUAL_GOAL, *run)

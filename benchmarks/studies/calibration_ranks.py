@@ -88,7 +88,8 @@ def _surprise(counts, total, shares):
 
 
 def judge(table, simulations=20_000):
-    """For each quantity: the p-value of its ranks, and the coverage of its 90% interval.
+    """For each quantity: the p-value of its ranks, the coverage of its 90% interval, and how
+    often the truth lay beyond the 1% or the 99% quantile.
 
     The ranks' distribution function is held against simultaneous binomial bands, whose level is
     found by simulating uniform ranks (Säilynoja et al. 2022).
@@ -103,11 +104,14 @@ def judge(table, simulations=20_000):
     null = extreme(np.random.default_rng(0).multinomial(total, even, simulations))
     seen = [extreme(np.bincount(table[name], minlength=DRAWS + 1)) for name in table]
     covered = ((table >= 5) & (table < 95)).sum()
+    beyond = ((table == 0) | (table == DRAWS)).sum()
     return pd.DataFrame(
         {
             "p_uniform": [(null <= value).mean() for value in seen],
             "coverage": covered / total,
             "p_coverage": _surprise(covered.to_numpy(), total, 0.9),
+            "tails": beyond / total,
+            "p_tails": _surprise(beyond.to_numpy(), total, 2 / (DRAWS + 1)),
         }
     )
 
@@ -119,7 +123,7 @@ def main(replicates=500, *names):
         verdicts[name] = judge(table)
         print(f"{name}: {converged} of {replicates} fits converged", flush=True)
         print(verdicts[name].round(4).to_string(), flush=True)
-    p_values = pd.concat(verdicts)[["p_uniform", "p_coverage"]].to_numpy()
+    p_values = pd.concat(verdicts)[["p_uniform", "p_coverage", "p_tails"]].to_numpy()
     passed = p_values.min() > FAMILY_WISE / p_values.size
     print(f"Least of {p_values.size} p-values: {p_values.min():.4f}.", "Pass" if passed else "FAIL")
     return 0 if passed else 1

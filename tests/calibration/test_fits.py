@@ -1,5 +1,7 @@
 """What a fit says of itself, and what becomes of it."""
 
+from functools import partial
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -71,15 +73,16 @@ def test_failed_solves_are_counted_and_explained(table):
         ht.calibrate(ht.parse_model(text.replace("0, 1)", "1, 2)")), table([2.0], [3.0]))
 
 
-def test_draws_depend_on_the_seed_and_not_on_the_workers(fitted, table, monkeypatch):
+@pytest.mark.parametrize("text", [DECAY, DECAY + "k varies by study"], ids=["plain", "grouped"])
+def test_draws_depend_on_the_seed_and_not_on_the_workers(fitted, table, monkeypatch, text):
     monkeypatch.setattr(tuning, "THREAD_JOB", 0.0)
     monkeypatch.setattr(tuning, "CLUSTER_JOB", 0.0)
     distributed = pytest.importorskip("dask.distributed")
-    data = table(TIMES, VALUES)
-    alone = fitted(DECAY, data).draws
+    data, fitted = table(TIMES, VALUES, study=np.repeat(list("abc"), 4)), partial(fitted, ess=5000)
+    alone = fitted(text, data).draws
     assert len(np.unique(alone[:, -1, 0])) == len(alone)
-    assert not np.array_equal(fitted(DECAY, data, seed=2).draws[:, :9], alone[:, :9])
-    assert np.array_equal(fitted(DECAY, data, workers=2).draws, alone)
+    assert not np.array_equal(fitted(text, data, seed=2).draws[:, :9], alone[:, :9])
+    assert np.array_equal(fitted(text, data, workers=2).draws, alone)
     options = {
         "processes": False,
         "protocol": "tcp",
@@ -87,7 +90,7 @@ def test_draws_depend_on_the_seed_and_not_on_the_workers(fitted, table, monkeypa
         "dashboard_address": None,
     }
     with distributed.Client(**options) as client:
-        assert np.array_equal(fitted(DECAY, data, workers=client).draws, alone)
+        assert np.array_equal(fitted(text, data, workers=client).draws, alone)
 
 
 @pytest.mark.parametrize(

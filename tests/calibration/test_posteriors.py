@@ -9,6 +9,7 @@ import hortega as ht
 from benchmarks import posteriors
 from benchmarks.studies import calibration_ranks
 from hortega.microglia import study
+from hortega.sampling import tuning
 
 TIMES = np.linspace(0.25, 3, 12)
 NOISE = np.random.default_rng(0).normal(size=100)
@@ -52,6 +53,16 @@ def test_a_thin_curved_ridge_is_followed_to_its_ends(fitted, table, agrees):
     agrees(fitted(text, table([0], [1.0])), "a", *truth, rounding=0.002)
 
 
+@pytest.fixture(params=["particles", "trajectories", "as with many groups"])
+def each_kernel(request, monkeypatch):
+    """Which moves a hierarchy gets depends on its size, so these make small ones get each kind."""
+    monkeypatch.setattr(tuning, "TRIAL_LEEWAYS", [1e9 * (request.param == "particles")])
+    if request.param == "as with many groups":
+        monkeypatch.setattr(tuning, "MANY_LEAVES", 0)
+        monkeypatch.setattr(tuning, "JUMP", 1.5)
+
+
+@pytest.mark.usefixtures("each_kernel")
 @pytest.mark.parametrize("noise", [0.02, 3.0], ids=["strong data", "weak data"])
 def test_partial_pooling_matches_quadrature(fitted, table, agrees, noise):
     count = 12
@@ -75,7 +86,11 @@ def test_partial_pooling_matches_quadrature(fitted, table, agrees, noise):
     assert np.exp(fit.log_predictive(new, draws=400_000)) == pytest.approx(expected, rel=0.06)
 
 
-def test_correlated_effects_and_a_second_label_match_the_linear_solution(fitted, table, agrees):
+@pytest.mark.usefixtures("each_kernel")
+@pytest.mark.parametrize("is_nested", [True, False], ids=["nested", "crossed"])
+def test_correlated_effects_and_a_second_label_match_the_linear_solution(
+    fitted, table, agrees, is_nested
+):
     mice, times = np.repeat(np.arange(8), 3), np.tile([1.0, 2.0, 3.0], 8)
     y = 1 + NOISE[mice] + (0.5 + 0.5 * NOISE[10 + mice]) * times + 0.3 * NOISE[20:44]
     text = """
@@ -91,10 +106,11 @@ def test_correlated_effects_and_a_second_label_match_the_linear_solution(fitted,
         a_sd_cage = 0.7
         observe x ~ normal(x, 0.3)
     """
-    labels = {"mouse": [f"m{i}" for i in mice], "cage": [f"c{i // 4}" for i in mice]}
+    cages = mice // 4 if is_nested else np.arange(24) % 2
+    labels = {"mouse": [f"m{i}" for i in mice], "cage": [f"c{i}" for i in cages]}
     fit = fitted(text, table(times, y, **labels))
     own = np.eye(8)[mice]
-    design = np.column_stack([times**0, times, own, own * times[:, None], np.eye(2)[mice // 4]])
+    design = np.column_stack([times**0, times, own, own * times[:, None], np.eye(2)[cages]])
     prior = np.diag(np.repeat([2, 1, 0.5, 0.7], [2, 8, 8, 2]) ** 2)
     prior[2:10, 10:18] = prior[10:18, 2:10] = 0.8 * 0.5 * np.eye(8)
     covariance = np.linalg.inv(np.linalg.inv(prior) + design.T @ design / 0.09)
@@ -102,6 +118,20 @@ def test_correlated_effects_and_a_second_label_match_the_linear_solution(fitted,
     parts = {"a": [0], "b": [1], "a_by_mouse[m3]": [0, 5], "b_by_mouse[m3]": [1, 13]}
     for name, terms in (parts | {"a_by_cage[c1]": [0, 19]}).items():
         agrees(fit, name, mean[terms].sum(), covariance[np.ix_(terms, terms)].sum() ** 0.5)
+
+
+def test_many_groups_are_reached_by_way_of_few_and_match_quadrature(fitted, table, agrees):
+    rng, count = np.random.default_rng(1), 400
+    y = 1 + 0.7 * rng.normal(size=(count, 1)) + rng.normal(size=(count, 2))
+    text = (
+        "x = m; m ~ normal(0, 3); m varies by g; m_sd_g ~ halfnormal(2); observe x ~ normal(x, 1)"
+    )
+    fit = fitted(text, table(0, y.ravel(), g=np.repeat([f"g{i}" for i in range(count)], 2)))
+    m, spread = np.meshgrid(np.linspace(0.5, 1.5, 200), np.linspace(0.3, 1.2, 200))
+    log_density = sum(stats.norm.logpdf(x, m, np.sqrt(spread**2 + 0.5)) for x in y.mean(axis=1))
+    log_density += stats.norm.logpdf(m, 0, 3) + stats.norm.logpdf(spread, 0, 2)
+    agrees(fit, "m", *moments(m, log_density))
+    agrees(fit, "m_sd_g", *moments(spread, log_density))
 
 
 def test_a_correlation_is_estimated_and_reaches_new_groups(fitted, table):
@@ -164,9 +194,9 @@ def test_the_default_noise_holds_the_raw_microglia_values_of_an_unseen_study(fit
 def test_ranks_of_the_truth_are_uniform(case, replicates):
     ranks, converged = calibration_ranks.ranks(calibration_ranks.CASES[case], range(replicates))
     assert converged == replicates
-    assert calibration_ranks.judge(ranks)[["p_uniform", "p_coverage"]].min(axis=None) > 1e-4
+    assert calibration_ranks.judge(ranks).filter(like="p_").min(axis=None) > 1e-4
 
 
 def test_the_judge_of_ranks_notices_an_overconfident_posterior():
     ranks = pd.DataFrame({"k": (100 * stats.norm.cdf(3 * NOISE[:50])).astype(int).clip(0, 99)})
-    assert calibration_ranks.judge(ranks)[["p_uniform", "p_coverage"]].max(axis=None) < 1e-4
+    assert calibration_ranks.judge(ranks).filter(like="p_").max(axis=None) < 1e-4

@@ -112,6 +112,13 @@ class HierarchicalPosterior(PosteriorDensity, Hierarchy):
         ]
         self.crossed = [self._level(label) for label in labels if label not in chain]
         self.centred, self.absorbing = self._centring(labels)
+        noises = problem.model.observations.values()
+        tails = problem.model.reach(*(x.arguments["df"] for x in noises if "df" in x.arguments))
+        self.light_tails = {
+            column: float(space.priors[column].quantile(1 - 1e-9))
+            for column, (name, _) in enumerate(space.owners)
+            if name in tails
+        }
         others = np.flatnonzero(~space.of_noise[: self.shared])
         self.locations = np.setdiff1d(others, [*self.spreads, *self.correlations])
         for effect in space.effects:

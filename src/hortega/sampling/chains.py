@@ -69,7 +69,9 @@ def converge(
     # Draws of chains that are still far apart would only hold the new ones back.
     chains, kept = earlier, earlier if earlier and earlier.diagnosis.r_hat.max() < 1.1 else None
     for attempt in range(tuning.MOST_ATTEMPTS - 2 if earlier else 0, tuning.MOST_ATTEMPTS):
-        plan = warm_up.plan(ess, attempt, chains.values if chains else None)
+        # The first half of chains that did not converge may be only their way in.
+        later = chains and chains._replace(draws=chains.draws[:, chains.draws.shape[1] // 2 :])
+        plan = warm_up.plan(ess, attempt, later.values if later else None)
         patient = attempt == tuning.MOST_ATTEMPTS - 1 or scheduler.spent > 0.5 or bool(kept)
         chains = _run(plan, ess, scheduler, patient, kept)
         if chains.diagnosis.meets(ess) or patient:
@@ -88,7 +90,9 @@ def _run(
         starts, thin = draws[..., -1], max(thin, round(earlier.solves / plan.solves))
     states, chains = plan.kernel.state_at(starts, scheduler.tally).split(plan.team), len(draws[0])
     first = math.ceil(plan.spacing * max(ess / chains, tuning.ESS_PER_CHAIN))
-    length = math.ceil(1.5 * draws.shape[2]) if earlier else first
+    # A long run is looked at early, so that a poor kernel wastes little.
+    is_long = first * chains * thin * plan.seconds > tuning.LONG_RUN
+    length = math.ceil(1.15 * draws.shape[2]) if earlier else first // 3 if is_long else first
     worst = np.arange(0)
     while True:
         seconds = chains * thin * plan.seconds  # for one more draw of each chain
@@ -122,7 +126,7 @@ def _run(
         while length > 2 * first or length * growth * draws[..., 0].size > MOST_NUMBERS:
             draws, thin = draws[..., (length - 1) % 2 :: 2], 2 * thin
             length = draws.shape[2]
-        length = math.ceil(length * growth)
+        length = max(math.ceil(length * growth), first)
 
 
 def _advance(

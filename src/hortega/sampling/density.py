@@ -118,6 +118,7 @@ class Hierarchy(LogDensity):
         logged: Which shared values are positive, and so are best seen on the log scale.
         spreads, correlations: The shared coordinates that say how groups scatter.
         locations: The other shared coordinates, apart from those of the noise.
+        light_tails: For each shared value that lets the noise have outliers, one that does not.
         centred: Shared coordinates that the likelihood does not feel, if the groups' values stay.
         absorbing: The deviations that must then move against one of those, and against which.
     """
@@ -129,6 +130,7 @@ class Hierarchy(LogDensity):
     spreads: list[int]
     correlations: list[int]
     locations: Integers
+    light_tails: dict[int, float]
     centred: Integers
     absorbing: tuple[Integers, Integers]
 

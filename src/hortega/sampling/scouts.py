@@ -37,9 +37,9 @@ def starts_from(
     """Points (coordinate, start): most from early stages of tempering, and some by the guess."""
     starts = np.empty((density.size, count))
     for index, place in enumerate(np.linspace(0, 1, count) ** 2 * (len(stages) - 1)):
-        # The best of a few is both promising and different from the others.
+        # The best of many is promising, and a plain draw can lie in a basin that starts poorly.
         stage = stages[int(place)]
-        few = rng.integers(len(stage), size=tuning.BEST_OF)
+        few = rng.integers(len(stage), size=tuning.BEST_OF[index % 4])
         starts[:, index] = stage.points[:, few[stage.terms[0, few].argmax()]]
     widths = np.geomspace(0.5, 1e-4, len(starts[0, ::4])) * density.scales[:, None]
     near = density.locate(density.nominal[:, None]) + widths * rng.standard_normal(widths.shape)
@@ -50,7 +50,13 @@ def starts_from(
 
 def affordable_scouts(density: LogDensity, scheduler: Scheduler) -> int:
     each = tuning.CLIMBING_ROUNDS * (density.costs.gradient + 3 * density.costs.point)
-    return int(np.clip(tuning.SCOUTING_SHARE * scheduler.budget / each, 4, 12 * density.size + 12))
+    return int(
+        np.clip(
+            tuning.SCOUTING_SHARE * scheduler.budget / each,
+            4,
+            max(12 * density.size + 12, tuning.USUAL_SCOUTS),
+        )
+    )
 
 
 def climb(

@@ -94,4 +94,9 @@ def _summits(density: Hierarchy, known: list[Floats], scheduler: Scheduler) -> s
     held = dict.fromkeys(density.spreads, 0.3) | dict.fromkeys(density.correlations, 0.5)
     for row, share in held.items():
         starts[row] = np.quantile(stages[0].points[row], share)
-    return scouts.climb(density, starts, scheduler, held=[*held])
+    # With light tails, no group can pass its hardest values off as outliers.
+    values = density.shared_values(starts[: density.shared])[0][: density.shared]
+    for row, value in density.light_tails.items():
+        values[row] = value
+    starts[: density.shared] = density.shared_points(values)
+    return scouts.climb(density, starts, scheduler, held=[*held, *density.light_tails])

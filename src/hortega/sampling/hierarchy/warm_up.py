@@ -68,19 +68,28 @@ class HierarchicalWarmUp(WarmUp):
         """Let the groups find their own data, with everything else held."""
         rng, tally = self._scheduler.generator(), self._scheduler.tally
         standard = [GroupProposals.standard(level) for level in self.density.nested]
+        # Heavy tails would let a group pass its hardest values off as outliers, and stay so.
+        shared, self.here = self.here[: self.density.shared], self.here.copy()
+        for row, value in self.density.light_tails.items():
+            self.here[row] = value
         # At first there is no approximation, and so the proposals are from the priors.
         state = self._state()
-        for _ in range(tuning.PARTING_MOVES):
+        for _ in range(tuning.PRIOR_MOVES):
             state = move_groups(self._target, standard, state, rng, tally)
         for _ in range(tuning.MOST_PARTING_ROUNDS):
-            self.here, self._target = state.values, self._target.linearised(state.values, tally)
+            # Each leaf goes on from the best that any chain has found for it.
+            self.here = _copying_best(
+                self._target, state, np.ones(state.terms.shape, bool), tally
+            ).values
+            self._target = self._target.linearised(self.here, tally)
             state = before = self._state()
             for _ in range(tuning.PARTING_MOVES):
                 state = move_groups(self._target, standard, state, rng, tally)
             state = steer_leaves(self._target, state, rng, tally)
-            if (state.log_density() - before.log_density()).mean() < 0.5 * len(state.points) ** 0.5:
+            gains = state.terms.max(axis=1) - before.terms.max(axis=1)
+            if gains.max() < tuning.PARTING_GAIN:
                 break
-        self._trail = self.here = state.values
+        self._trail = self.here = np.vstack([shared, state.values[len(shared) :]])
 
     def settle(self) -> None:
         """Sweep until the chains no longer drift."""
@@ -270,13 +279,18 @@ def _spaced(draws: Floats, count: int) -> Floats:
 
 def _without_stragglers(target: Residuals, state: State, tally: Tally) -> State:
     """Where a leaf or a whole chain is left far behind the others, copy from the best of those."""
-    leaves, points = target.density.nested[-1].columns, state.points.copy()
     if (behind := _behind(state.terms)).any():
-        best = np.take_along_axis(points[leaves], state.terms.argmax(axis=1)[None, :, None], 2)
-        points[leaves] = np.where(behind, best, points[leaves])
-        state = target.evaluate(points, tally)
+        state = _copying_best(target, state, behind, tally)
     density = state.log_density()
     return state[np.where(_behind(density[None])[0], density.argmax(), range(len(state)))]
+
+
+def _copying_best(target: Residuals, state: State, marked: Booleans, tally: Tally) -> State:
+    """Give each marked (leaf, chain) the residuals of the chain in which that leaf is best."""
+    leaves, points = target.density.nested[-1].columns, state.points.copy()
+    best = np.take_along_axis(points[leaves], state.terms.argmax(axis=1)[None, :, None], 2)
+    points[leaves] = np.where(marked, best, points[leaves])
+    return target.evaluate(points, tally)
 
 
 def _behind(log_densities: Floats) -> Booleans:

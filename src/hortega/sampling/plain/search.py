@@ -20,9 +20,11 @@ from hortega.sampling.tempering import effective_size, temper
 def population_of(density: LogDensity, known: Floats | None, scheduler: Scheduler) -> Floats:
     """Values (value, draw) from the posterior, sooner if some from a similar one are `known`."""
     count = _population_size(density, scheduler)
-    stages = [from_prior(density, tuning.SMALL_POPULATION if density.size <= tuning.SMALL else count, scheduler)]
+    stages = [from_prior(density, count, scheduler)]
     if known is None:
-        stages = tempered(Target(density), stages[0], scheduler)
+        # In few dimensions, tempering need only guide the scouts, and the bridge does the rest.
+        few = tuning.SMALL_POPULATION if density.size <= tuning.SMALL else count
+        stages += tempered(Target(density), stages[0][:few], scheduler)[1:]
     else:
         points = density.locate(known)
         reference = fit_mixture(points, np.ones(points.shape[1]), points.shape[1] / 4, heavy=True)
@@ -101,7 +103,9 @@ def bridged(
     return tempered(bridge, state, scheduler)[-1]
 
 
-def _with_missed_modes(density: LogDensity, stages: list[State], count: int, scheduler: Scheduler) -> State:
+def _with_missed_modes(
+    density: LogDensity, stages: list[State], count: int, scheduler: Scheduler
+) -> State:
     """The last stage or, if a summit outweighs the population there, one that has both."""
     state, size, rng = stages[-1], density.size, scheduler.generator()
     starts = scouts.starts_from(stages, density, scouts.affordable_scouts(density, scheduler), rng)
