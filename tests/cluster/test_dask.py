@@ -68,7 +68,7 @@ def assert_same(found, expected):
 )
 def test_a_cluster_gives_the_local_result(client, analyses, name, monkeypatch):
     # These problems are small enough to stay at home, unless the bar for a job is lowered.
-    monkeypatch.setattr("hortega.sampling.crew.CLUSTER_JOB", 0)
+    monkeypatch.setattr("hortega.sampling.tuning.CLUSTER_JOB", 0)
     monkeypatch.setattr("hortega.learning.discovery.fitting.VALUES_PER_JOB", 2000)
     with distributed.get_task_stream(client) as stream:
         remote = analyses[name](client)

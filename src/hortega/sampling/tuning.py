@@ -67,6 +67,9 @@ CENTRED_ANGLE, CENTRED_STEP, SETTLED_SHARE = 2.3, 0.7, 0.2
 REPEATS, MOST_REPEATS = 3, 32
 JUMP = 0.6  # a mean squared jump under this share of an independent one earns more repeats
 
+# A hierarchy of so few coordinates can be retried as if it had no groups.
+MOST_FOR_MIXTURE = 24
+
 # Particles: tried on a pilot of so many draws, and kept if within each leeway of trajectories.
 MOST_FOR_PARTICLES, COORDINATES_PER_PAIR, PARTICLE_DF = 200, 48, 8.0
 PILOT, TRIAL_LEEWAYS = 1024, (2.0, 0.8)

@@ -11,6 +11,7 @@ the chains.
 from __future__ import annotations
 
 from copy import copy
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from hortega.engine.elementwise import apply, pull_back
 from hortega.sampling import gaussians
 from hortega.sampling.density import Hierarchy, Level
 from hortega.sampling.mixture import StudentMixture
+from hortega.sampling.plain.target import Target
 from hortega.sampling.state import State, Tally
 
 _NOTHING = np.zeros((0, 1, 1))
@@ -198,6 +200,22 @@ class Residuals:
         for level, own in zip(self.density.nested, self._upward(values, coordinates), strict=True):
             totals = _handed_down(level, place(level, *own, totals))
         return coordinates, inputs, priors
+
+
+@dataclass(frozen=True, kw_only=True)
+class Whole(Target):
+    """The same points for moves that know nothing of groups, with natural values and one term."""
+
+    residuals: Residuals
+
+    def evaluate(self, points: Floats, tally: Tally) -> State:
+        state = self.residuals.evaluate(points, tally)
+        values = self.residuals.density.natural(state.values)
+        return State(points, values, state.base, state.terms.sum(axis=0, keepdims=True))
+
+    def state_at(self, values: Floats, tally: Tally) -> State:
+        coordinates = self.residuals.density.coordinates(values)
+        return self.evaluate(self.residuals.points_at(coordinates), tally)
 
 
 def _with_fits(prior: State, fits: Floats) -> State:

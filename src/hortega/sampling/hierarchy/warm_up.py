@@ -18,8 +18,9 @@ from hortega.sampling.hierarchy.centred import CentredMove
 from hortega.sampling.hierarchy.moves import Sweep, move_groups, steer_leaves
 from hortega.sampling.hierarchy.particles import Particles
 from hortega.sampling.hierarchy.proposals import GroupProposals
-from hortega.sampling.hierarchy.residuals import Residuals
+from hortega.sampling.hierarchy.residuals import Residuals, Whole
 from hortega.sampling.mixture import SkewedMixture, StudentMixture
+from hortega.sampling.plain.warm_up import PlainWarmUp
 from hortega.sampling.scheduler import Scheduler
 from hortega.sampling.state import State, Tally, drifts
 from hortega.sampling.whitening import Whitening
@@ -42,6 +43,7 @@ class HierarchicalWarmUp(WarmUp):
         self._trail = _spaced(coordinates, min(coordinates.shape[1], self._most_kept))
         self._is_settled = self._has_learnt = self._is_steered = False
         self._repeats = tuning.REPEATS
+        self._plain: PlainWarmUp | None = None
 
     @property
     def normal(self) -> tuple[Floats, Floats]:
@@ -127,6 +129,13 @@ class HierarchicalWarmUp(WarmUp):
             self.remember(seen)
         self.learn()
         sweep = self._fitted()
+        if attempt and self.density.size <= tuning.MOST_FOR_MIXTURE:
+            # The trouble is then a curved ridge, which a mixture over all coordinates can follow.
+            if self._plain is None:
+                values = self.density.natural(_spaced(self._trail, tuning.POPULATION))
+                whole = Whole(self.density, residuals=self._target)
+                self._plain, seen = PlainWarmUp(whole, values, self._scheduler), None
+            return self._plain.plan(ess, attempt, seen)
         # Independent proposals stick where they are thin, so a retry does without them.
         if not attempt and (plan := self._with_particles(sweep, ess)):
             return plan
