@@ -134,6 +134,20 @@ def test_many_groups_are_reached_by_way_of_few_and_match_quadrature(fitted, tabl
     agrees(fit, "m_sd_g", *moments(spread, log_density))
 
 
+@pytest.mark.parametrize("count", [6, 26])
+def test_a_likelihood_that_only_jumps_matches_quadrature(fitted, table, agrees, count):
+    y = np.floor(5 + 1.5 * NOISE[:count])
+    text = "x = floor(m); m ~ normal(5, 5); m varies by g; m_sd_g ~ halfnormal(2)\n"
+    data = table(0, y, g=[f"g{i}" for i in range(count)])
+    fit = fitted(text + "observe x ~ normal(x, 0.05)", data, ess=400)
+    m, spread = np.meshgrid(np.linspace(0, 10, 300), np.linspace(0.02, 7, 300))
+    shares = (stats.norm.cdf(x + 1, m, spread) - stats.norm.cdf(x, m, spread) for x in y)
+    log_density = sum(np.log(share + 1e-300) for share in shares)
+    log_density += stats.norm.logpdf(m, 5, 5) + stats.norm.logpdf(spread, 0, 2)
+    agrees(fit, "m", *moments(m, log_density))
+    agrees(fit, "m_sd_g", *moments(spread, log_density))
+
+
 def test_a_correlation_is_estimated_and_reaches_new_groups(fitted, table):
     a, b = NOISE[:30], 0.9 * NOISE[:30] + 0.4 * NOISE[30:60]
     text = "x = a\ny = b\na ~ normal(0, 2)\nb ~ normal(0, 2)\na varies by g\nb varies by g\n"

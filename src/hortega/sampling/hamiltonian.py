@@ -34,10 +34,11 @@ class Hamiltonian:
     duration: float
     step: float
     rows: Integers | None = None
+    most: int = tuning.MOST_LEAPFROGS
 
     @property
     def leapfrogs(self) -> int:
-        return min(math.ceil(self.duration / self.step - 0.3) or 1, tuning.MOST_LEAPFROGS)
+        return min(math.ceil(self.duration / self.step - 0.3) or 1, self.most)
 
     def propose(
         self, points: Floats, gradient: Gradient, rng: np.random.Generator

@@ -73,6 +73,9 @@ def climb(
     heights += density.log_likelihood(values)[0]
     curvatures = np.concatenate([end.curvatures for end in ends])
     usable = np.isfinite(heights + curvatures.sum(axis=(1, 2))) & curvatures.any(axis=(1, 2))
+    if not usable.any():
+        # A model without derivatives leaves the scouts where they started, and that must do.
+        usable, curvatures[...] = np.isfinite(heights), np.eye(density.size)
     sharpness, axes = np.linalg.eigh(curvatures[usable])
     sharpness = np.maximum(sharpness, 1.0)
     roots = axes * density.scales[:, None] / np.sqrt(sharpness)[:, None]

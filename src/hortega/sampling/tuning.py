@@ -38,11 +38,13 @@ NEGLIGIBLE_MODE = 10.0  # in log mass, with room for the error of Laplace's appr
 ANGLE, JITTER, MOST_LEAPFROGS = 0.55 * math.pi, 0.15, 48
 ACCEPTANCE, CLIMBING_ACCEPTANCE = 0.88, 0.7
 FIRST_STEP, LONGEST_STEP, STEP_GAIN = 0.5, 0.9, 2.0
+# A step that shrinks below the shortest shows jumps in the likelihood. Trajectories are then brief.
+SHORTEST_STEP, ROUGH_ACCEPTANCE, ROUGH_LEAPFROGS = 0.02, 0.4, 3
 SHORT_STEPS, SHORTENING = 0.08, 0.25  # some trajectories are slower, to leave a narrow place
 # How far the metric goes by the draws and not their gradients, when all coordinates move.
 JOINT_SHARE = 0.6
 RIDGE = 0.05  # pulls a metric towards its diagonal, for each coordinate and over the draws
-SWEEPS_PER_DRAW = 1.9
+SWEEPS_PER_DRAW, FEWEST_SWEEPS = 1.9, 1.33  # for an independent draw: usually, and at best
 
 # A hierarchy's search: on so many leaves, and then on ever more by a factor.
 SEARCHED_LEAVES, GROWTH = 8, 6
@@ -73,4 +75,6 @@ MOST_FOR_MIXTURE = 24
 # Particles: tried on a pilot of so many draws, and kept if within each leeway of trajectories.
 MOST_FOR_PARTICLES, COORDINATES_PER_PAIR, PARTICLE_DF = 200, 48, 8.0
 PILOT, TRIAL_LEEWAYS = 1024, (2.0, 0.8)
+STICKING = 2.4  # their efficiency is about their acceptance to this power
+MOST_PAIRS = 64
 BATCH_OVER_SWEEP = 4.0  # in time

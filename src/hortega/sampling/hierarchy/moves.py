@@ -132,8 +132,7 @@ class Sweep(Kernel):
         return state
 
     def state_at(self, values: Floats, tally: Tally) -> State:
-        target = self.target
-        return target.evaluate(target.points_at(target.density.coordinates(values)), tally)
+        return self.target.state_at(self.target.density.coordinates(values), tally)
 
     def natural(self, values: Floats) -> Floats:
         return self.target.density.natural(values)

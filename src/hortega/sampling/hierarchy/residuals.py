@@ -63,6 +63,9 @@ class Residuals:
         tally.count(self.density, values, failed & (prior.base > -np.inf))
         return _with_fits(prior, fits)
 
+    def state_at(self, coordinates: Floats, tally: Tally) -> State:
+        return self.evaluate(self.points_at(coordinates), tally)
+
     def restated(self, state: State, coordinates: Floats) -> State:
         """The state at other coordinates, which have the same likelihood."""
         fits = state.terms - self._prior(state.points).terms

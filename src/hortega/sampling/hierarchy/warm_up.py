@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hortega.core.arrays import Booleans, Floats
+from hortega.core.arrays import Floats
 from hortega.sampling import tuning
 from hortega.sampling.chains import Plan, WarmUp
 from hortega.sampling.density import Hierarchy
 from hortega.sampling.hamiltonian import Hamiltonian
 from hortega.sampling.hierarchy.centred import CentredMove
-from hortega.sampling.hierarchy.moves import Sweep, move_groups, steer_leaves
+from hortega.sampling.hierarchy.moves import Sweep
 from hortega.sampling.hierarchy.particles import Particles
+from hortega.sampling.hierarchy.parting import parted, without_stragglers
 from hortega.sampling.hierarchy.proposals import GroupProposals
 from hortega.sampling.hierarchy.residuals import Residuals, Whole
 from hortega.sampling.mixture import SkewedMixture, StudentMixture
@@ -42,7 +43,7 @@ class HierarchicalWarmUp(WarmUp):
         self._most_kept = int(np.clip(tuning.MOST_IN_TRAIL // density.size, 128, 2048))
         self._trail = _spaced(coordinates, min(coordinates.shape[1], self._most_kept))
         self._is_settled = self._has_learnt = self._is_steered = False
-        self._repeats = tuning.REPEATS
+        self._repeats, self._is_rough = tuning.REPEATS, False
         self._plain: PlainWarmUp | None = None
 
     @property
@@ -69,29 +70,7 @@ class HierarchicalWarmUp(WarmUp):
     def part(self) -> None:
         """Let the groups find their own data, with everything else held."""
         rng, tally = self._scheduler.generator(), self._scheduler.tally
-        standard = [GroupProposals.standard(level) for level in self.density.nested]
-        # Heavy tails would let a group pass its hardest values off as outliers, and stay so.
-        shared, self.here = self.here[: self.density.shared], self.here.copy()
-        for row, value in self.density.light_tails.items():
-            self.here[row] = value
-        # At first there is no approximation, and so the proposals are from the priors.
-        state = self._state()
-        for _ in range(tuning.PRIOR_MOVES):
-            state = move_groups(self._target, standard, state, rng, tally)
-        for _ in range(tuning.MOST_PARTING_ROUNDS):
-            # Each leaf goes on from the best that any chain has found for it.
-            self.here = _copying_best(
-                self._target, state, np.ones(state.terms.shape, bool), tally
-            ).values
-            self._target = self._target.linearised(self.here, tally)
-            state = before = self._state()
-            for _ in range(tuning.PARTING_MOVES):
-                state = move_groups(self._target, standard, state, rng, tally)
-            state = steer_leaves(self._target, state, rng, tally)
-            gains = state.terms.max(axis=1) - before.terms.max(axis=1)
-            if gains.max() < tuning.PARTING_GAIN:
-                break
-        self._trail = self.here = np.vstack([shared, state.values[len(shared) :]])
+        self._trail = self.here = parted(self._target, self.here, rng, tally)
 
     def settle(self) -> None:
         """Sweep until the chains no longer drift."""
@@ -109,7 +88,10 @@ class HierarchicalWarmUp(WarmUp):
         """Gather a trail that is long enough to fit proposals to."""
         self.settle()
         if not self._has_learnt:
+            self._is_rough = False
             self._window(self._fitted(), tuning.LEARNING_WINDOW)
+            for _ in range(3 * self._is_rough):
+                self._window(self._fitted(), 2 * tuning.LEARNING_WINDOW)
             self._has_learnt = True
 
     def particles(self) -> Particles:
@@ -121,7 +103,7 @@ class HierarchicalWarmUp(WarmUp):
             above,
             SkewedMixture(points[above], effective),
             GroupProposals(points[leaves], effective, tuning.PARTICLE_DF),
-            math.ceil(leaves.size / tuning.COORDINATES_PER_PAIR),
+            min(math.ceil(leaves.size / tuning.COORDINATES_PER_PAIR), tuning.MOST_PAIRS),
         )
 
     def plan(self, ess: int, attempt: int, seen: Floats | None) -> Plan:
@@ -129,8 +111,8 @@ class HierarchicalWarmUp(WarmUp):
             self.remember(seen)
         self.learn()
         sweep = self._fitted()
-        if attempt and self.density.size <= tuning.MOST_FOR_MIXTURE:
-            # The trouble is then a curved ridge, which a mixture over all coordinates can follow.
+        if (attempt or self._is_rough) and self.density.size <= tuning.MOST_FOR_MIXTURE:
+            # A mixture over all coordinates can follow a curved ridge, and needs no gradient.
             if self._plain is None:
                 values = self.density.natural(_spaced(self._trail, tuning.POPULATION))
                 whole = Whole(self.density, residuals=self._target)
@@ -139,10 +121,8 @@ class HierarchicalWarmUp(WarmUp):
         # Independent proposals stick where they are thin, so a retry does without them.
         if not attempt and (plan := self._with_particles(sweep, ess)):
             return plan
-        sweeps, team = (
-            tuning.LEARNING_WINDOW * tuning.WIDE_TEAM // self.here.shape[1],
-            self.here.shape[1],
-        )
+        team = self.here.shape[1]
+        sweeps = tuning.LEARNING_WINDOW * tuning.WIDE_TEAM // team
         jump = self._window(sweep, sweeps, caution=attempt).jump
         # The slower the shared values are, the more they gain from the cheaper moves.
         more = math.ceil(self._repeats * max(tuning.JUMP / jump, 1.0))
@@ -151,10 +131,9 @@ class HierarchicalWarmUp(WarmUp):
         sweep = self._fitted()
         self._window(sweep, tuning.FIRST_WINDOW, caution=attempt)
         sweep = sweep.stepping(self._step)
-        seconds, solves = sweep.cost(team)
-        seconds, solves = sweep.cost(team)
-        length = tuning.SWEEPS_PER_DRAW
-        return Plan(sweep, self._starts(team, ess), team, 1, length * 0.7, seconds, solves)
+        return Plan(
+            sweep, self._starts(team, ess), team, 1, tuning.FEWEST_SWEEPS, *sweep.cost(team)
+        )
 
     def _with_particles(self, sweep: Sweep, ess: int) -> Plan | None:
         """A plan of mostly independent proposals, if trials show that they are the faster."""
@@ -169,8 +148,7 @@ class HierarchicalWarmUp(WarmUp):
             rng = scheduler.generator()
             state, visited, taken = sweep.independent(self._state(), steps, rng, scheduler.tally)
             acceptance = taken / (team * steps)
-            # Rare acceptance also means uneven weights, hence the square.
-            if seconds > leeway * rival * acceptance**2.4:
+            if seconds > leeway * rival * acceptance**tuning.STICKING:
                 return None
             more = visited[..., :: math.ceil(1.5 / acceptance)].reshape(density.size, -1)
             self._trail, self.here = np.hstack([self._trail, more]), state.values
@@ -191,9 +169,9 @@ class HierarchicalWarmUp(WarmUp):
         return max(self._trail.shape[1] / 2, tuning.LANES)
 
     def _state(self) -> State:
-        state = self._target.evaluate(self._target.points_at(self.here), self._scheduler.tally)
+        state = self._target.state_at(self.here, self._scheduler.tally)
         if not self._is_settled or not np.isfinite(state.log_density()).all():
-            return _without_stragglers(self._target, state, self._scheduler.tally)
+            return without_stragglers(self._target, state, self._scheduler.tally)
         return state
 
     def _window(
@@ -201,8 +179,12 @@ class HierarchicalWarmUp(WarmUp):
     ) -> _Window:
         """Run a sweep while its step is tuned, and keep the trail."""
         wanted = tuning.CLIMBING_ACCEPTANCE if climbing else tuning.ACCEPTANCE
-        work = partial(_tune, sweep, sweeps, climbing, 1 - (1 - wanted) / (1 + caution / 2))
+        wanted = tuning.ROUGH_ACCEPTANCE if self._is_rough else 1 - (1 - wanted) / (1 + caution / 2)
+        work = partial(_tune, sweep, sweeps, climbing, wanted)
         state, trail, self._step, acceptance = self._scheduler.run(work, [self._state()], 0.0)[0]
+        if self._step < tuning.SHORTEST_STEP and not self._is_rough:
+            # No step is short enough where the likelihood jumps, as when a dose passes a row.
+            self._is_rough, self._step = True, tuning.FIRST_STEP
         shared = self.density.shared
         self.here, recent = state.values, trail[:shared]
         trail = trail.reshape(len(trail), -1)
@@ -223,7 +205,7 @@ class HierarchicalWarmUp(WarmUp):
         few = tuning.LANES * math.ceil(max(len(outer) / 2, min(count / 32, 16), 4))
         gradients, levels = target.gradient(points[:, :few], tally), self.density.nested
         proposals = [GroupProposals(points[level.columns], self._effective) for level in levels]
-        if (leaves := self.density.leaves) < tuning.MANY_LEAVES:
+        if (leaves := self.density.leaves) < tuning.MANY_LEAVES and not self._is_rough:
             whitening = Whitening(points, gradients, outer, self._effective, tuning.JOINT_SHARE)
             split = Hamiltonian(whitening, tuning.ANGLE * whitening.widest, self._step)
             return Sweep(target, split, proposals, math.ceil(leaves / tuning.LEAVES_PER_MOVE))
@@ -231,9 +213,12 @@ class HierarchicalWarmUp(WarmUp):
         # stay, and cheaper moves that do not suffer from their number take turns with it.
         # Gradients alone tell the width of the conditionals only once the chains have settled.
         share, centred = tuning.SETTLED_SHARE if self._is_settled else 0.5, None
+        if self._is_rough and len(others := np.setdiff1d(outer, self.density.centred)):
+            outer = others  # the rest would push groups over their jumps, and have the centred move
         dense = np.arange(len(outer))
         whitening = Whitening(points[outer], gradients[outer], dense, self._effective, share)
-        leapfrog = Hamiltonian(whitening, tuning.CENTRED_ANGLE, self._step, outer)
+        most = tuning.ROUGH_LEAPFROGS if self._is_rough else tuning.MOST_LEAPFROGS
+        leapfrog = Hamiltonian(whitening, tuning.CENTRED_ANGLE, self._step, outer, most)
         if self._is_settled and len(self.density.centred):
             centred = CentredMove(self.density, trail[:, :few])
         return Sweep(
@@ -284,25 +269,3 @@ def _tune(
 
 def _spaced(draws: Floats, count: int) -> Floats:
     return draws[:, np.arange(count) * draws.shape[1] // max(count, 1)]
-
-
-def _without_stragglers(target: Residuals, state: State, tally: Tally) -> State:
-    """Where a leaf or a whole chain is left far behind the others, copy from the best of those."""
-    if (behind := _behind(state.terms)).any():
-        state = _copying_best(target, state, behind, tally)
-    density = state.log_density()
-    return state[np.where(_behind(density[None])[0], density.argmax(), range(len(state)))]
-
-
-def _copying_best(target: Residuals, state: State, marked: Booleans, tally: Tally) -> State:
-    """Give each marked (leaf, chain) the residuals of the chain in which that leaf is best."""
-    leaves, points = target.density.nested[-1].columns, state.points.copy()
-    best = np.take_along_axis(points[leaves], state.terms.argmax(axis=1)[None, :, None], 2)
-    points[leaves] = np.where(marked, best, points[leaves])
-    return target.evaluate(points, tally)
-
-
-def _behind(log_densities: Floats) -> Booleans:
-    heights = np.fmax(log_densities, -1e100)
-    middle, high = np.quantile(heights, [0.5, 0.85], axis=1, keepdims=True)
-    return np.asarray((heights < middle - 5 * (high - middle) - 8) | (heights == -1e100))
