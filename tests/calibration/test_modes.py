@@ -5,6 +5,8 @@ import pytest
 from scipy import stats
 from scipy.special import logsumexp
 
+import hortega as ht
+
 NOISE = np.random.default_rng(1).normal(size=400)
 ORAL = """
     A' = -ka*A; B' = ka*A - ke*B; A(0) = 100; B(0) = 0
@@ -61,6 +63,22 @@ def test_modes_that_differ_in_their_spread_get_their_shares(fitted, table):
     negative = np.exp(logsumexp(density[m < 0]) - logsumexp(density))
     found = float((fit.posterior["m"] < 0).mean())
     assert found == pytest.approx(negative, abs=error_of(negative, fit))
+
+
+def test_answers_that_are_cut_short_have_not_converged_even_when_saved(table, tmp_path):
+    text = "x = abs(m); m ~ normal(1, 10); m varies by g; observe x ~ normal(x, 0.2)"
+    data = table(0, 10 + 0.5 * NOISE[:8], g=list("abcdefgh"))
+    with pytest.warns(ht.HortegaWarning, match="not converged"):
+        fit = ht.calibrate(ht.parse_model(text), data, effort=0.01, seed=1)
+    fit.save(tmp_path / "fit.nc")
+    assert repr(ht.load(tmp_path / "fit.nc")) == repr(fit)
+
+
+def test_the_findings_and_the_tables_give_the_answers(table, tmp_path):
+    model = ht.parse_model("x = k^2*t; k ~ normal(0.5, 2); observe x ~ normal(x, 0.1)")
+    ht.run(table([1, 2, 3], [1.0, 2.1, 2.9]), model, out=tmp_path / "out", seed=1)
+    assert (tmp_path / "out/report.html").read_text().count("Answer 2, with probability") == 2
+    assert len(next((tmp_path / "out").rglob("answers.csv")).read_text().splitlines()) == 3
 
 
 def test_one_answer_is_not_split(fitted, table):

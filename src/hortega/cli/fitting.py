@@ -73,7 +73,8 @@ def fit(
             raise InputError(f"{name}= is not an option of the {method} method.")
     saving.check([*files, *filter(None, [start])], ".ode" if method in OBJECTIVES else ".nc")
     sources = Sources.of(files, reading)
-    is_continued = len(sources.fits) == 1 and method not in OBJECTIVES
+    if (is_continued := len(sources.fits) == 1) and method != "default":
+        raise InputError(f"Only the default method can continue a saved fit, and not {method}.")
     model, data = (ht.load(files[0]), None) if is_continued else sources.model_and_data()
     if start:
         options["start"] = ht.load(start)

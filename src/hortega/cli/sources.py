@@ -46,7 +46,10 @@ class Sources:
         if found["problem"] and len(files) > 1:
             raise InputError("A PEtab problem has its own model and table. Give it alone.")
         if found["fit"] and len(found["fit"]) < len(files):
-            raise InputError("A saved fit holds its own model and data. Give it without them.")
+            raise InputError(
+                "A saved fit holds its own model and data. Give it without them or, to fit other "
+                "data from it, as in: hortega fit DATA MODEL --start FIT.nc"
+            )
         if (hints := reading.hints()) and not found["table"]:
             raise InputError(f"{next(iter(hints))}= is for reading a table, and none was given.")
         data, problem = (next(iter(found[kind]), None) for kind in ("table", "problem"))

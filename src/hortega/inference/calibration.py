@@ -91,6 +91,7 @@ def calibrate(
         failures=tally.failures + (earlier.failures if earlier else 0),
         diagnosis=chains.diagnosis,
         failure=tally.explain(),
+        doubt=chains.doubt,
     )
 
 

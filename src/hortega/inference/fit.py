@@ -39,6 +39,7 @@ class Fit(Result):
         draws: (chain, draw, parameter), in the order of `problem.space.names`.
         diagnosis: R-hat and the bulk ESS of each parameter.
         converged: Whether every R-hat is below 1.01 and every bulk ESS is as large as was asked.
+            Answers that were sampled apart must also each pass, as must their shares.
         solves: How many parameter sets were tried, the warm-up included.
         failures: How many of them could not be solved, and so counted as impossible.
     """
@@ -115,7 +116,10 @@ class Fit(Result):
             return ()
         ends = modes.groupby("parameter", sort=False)
         apart = ends["lower"].max() > ends["upper"].min()
-        lines = [f"The data allow {count} separate answers, and the intervals below span them:"]
+        lines = [
+            f"The data and the priors allow {count} separate answers, and the overall intervals "
+            "span them. To keep only one, narrow a prior."
+        ]
         for number, own in modes.groupby("answer"):
             values = ", ".join(
                 f"{name} {row.median:.3g} ({row.lower:.3g} to {row.upper:.3g})"
@@ -234,6 +238,7 @@ def conclude(
     notes: tuple[str, ...] = (),
     diagnosis: Diagnosis | None = None,
     failure: str | None = None,
+    doubt: str | None = None,
 ) -> Fit:
     """Judge any sampler's draws (chain, draw, parameter), and warn of what is wrong with them."""
     diagnosis = diagnosis or diagnose(draws)
@@ -251,6 +256,12 @@ def conclude(
             f"the bulk ESS is {math.floor(diagnosis.ess[least]):,} for {names[least]} (wanted: "
             f"{ess:,.0f}). Continue it, narrow the priors, or fix the parameters that "
             "`identify` says the data cannot tell."
+        )
+    elif doubt:
+        converged = False
+        messages.append(
+            f"The chains have not converged, so do not rely on this fit. {doubt} Try again with "
+            "more effort, or narrow a prior to keep only one answer."
         )
     draws.flags.writeable = False
     return Fit(

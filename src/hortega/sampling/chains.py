@@ -50,11 +50,16 @@ class WarmUp(ABC):
 
 
 class Chains(NamedTuple):
-    """Draws (chain, draw, value), and about how many solves lie between one and the next."""
+    """Draws (chain, draw, value), and about how many solves lie between one and the next.
+
+    Attributes:
+        doubt: Why they have not converged, where their diagnosis cannot show it.
+    """
 
     draws: Floats
     diagnosis: Diagnosis
     solves: float
+    doubt: str | None = None
 
     @property
     def values(self) -> Floats:

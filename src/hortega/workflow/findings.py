@@ -193,6 +193,7 @@ def _limits(record: AnalysisRecord) -> Iterator[str]:
         return
     if lead.discovery and not lead.discovery.decisive:
         yield lead.discovery.verdict
+    yield from map(str.strip, lead.fit.ambiguity if lead.fit else ())
     if lead.identification:
         yield lead.identification.headline
     if hidden := _unmeasured(lead):

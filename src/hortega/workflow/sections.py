@@ -218,8 +218,7 @@ class Sections:
         table = shared[["median", "lower", "upper"]].assign(prior=priors)
         parts: list[Part] = [TableBlock(table, caption="Posterior medians and 95% intervals.")]
         if fit.ambiguity:
-            caption = "The data allow separate answers. Each has its own share and intervals."
-            parts.append(TableBlock(fit.modes, caption=caption))
+            parts += map(str.strip, fit.ambiguity)
         if outcome.name in self.record.inputs.models:
             medians = listed(f"{k} {number_text(x)}" for k, x in shared["median"].items())
             caption = "Priors and posteriors. Where the two agree, the data add little."

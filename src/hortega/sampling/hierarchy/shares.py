@@ -15,7 +15,7 @@ import numpy as np
 from hortega.core.arrays import Floats
 from hortega.sampling import tuning
 from hortega.sampling.chains import Chains, converge
-from hortega.sampling.diagnostics import Diagnosis, diagnose
+from hortega.sampling.diagnostics import R_HAT_LIMIT, diagnose
 from hortega.sampling.hierarchy.particles import Particles
 from hortega.sampling.hierarchy.warm_up import HierarchicalWarmUp
 from hortega.sampling.mixture import StudentMixture
@@ -24,7 +24,7 @@ from hortega.sampling.state import Tally
 
 
 def sample_apart(modes: list[HierarchicalWarmUp], ess: int, scheduler: Scheduler) -> Chains:
-    """Draws of all the modes together, judged by the worst of their chains and by their shares."""
+    """Draws of all the modes together."""
     centres, covariances = map(np.array, zip(*(mode.normal for mode in modes), strict=True))
     regions = StudentMixture(np.ones(len(modes)), centres, covariances, np.full(len(modes), 4.0))
     for index, mode in enumerate(modes):
@@ -50,11 +50,13 @@ def sample_apart(modes: list[HierarchicalWarmUp], ess: int, scheduler: Scheduler
             break
         count = len(weights[0])
     draws = _mixed([chains.draws for chains in found], shares, scheduler.generator())
-    whole = diagnose(draws)
-    r_hat = np.max([whole.r_hat, *(chains.diagnosis.r_hat for chains in found)], axis=0)
-    return Chains(
-        draws, Diagnosis(r_hat, whole.ess if worth >= ess else np.minimum(whole.ess, worth)), 0
-    )
+    # The gaps between the modes hide these two faults from the diagnosis of all the draws.
+    r_hat, doubt = max(chains.diagnosis.r_hat.max() for chains in found), None
+    if not r_hat < R_HAT_LIMIT:
+        doubt = f"Within one of the separate answers, R-hat is {r_hat:.3f}."
+    elif worth < ess:
+        doubt = f"The answers' shares are only as precise as {worth:,.0f} draws would make them."
+    return Chains(draws, diagnose(draws), 0, doubt)
 
 
 def _log_weights(particles: Particles, count: int, scheduler: Scheduler) -> Floats:
