@@ -54,6 +54,11 @@ class Factor(Generic[Level]):
         order, starts = self._sorted
         return np.add.reduceat(values.take(order, axis), starts, axis)
 
+    def of_levels(self, finer: Factor[Any]) -> Factor[Level] | None:
+        """The level that each of another factor's levels lies in, if each lies in only one."""
+        owners = self.codes[finer.firsts]
+        return Factor(self.levels, owners) if (owners[finer.codes] == self.codes).all() else None
+
     def items(self) -> Iterator[tuple[Level, Integers]]:
         """Each level with its rows."""
         return zip(self.levels, self.rows, strict=True)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from hortega.core.arrays import Booleans, Floats, Integers
-from hortega.data.runs import Factor, crossed
+from hortega.data.runs import crossed
 from hortega.likelihood.densities import LOG_LIKELIHOOD, SCORES, WIDTH
 from hortega.likelihood.evaluation import ROWS, Query
 from hortega.likelihood.problem import MOST_STEPS, Problem
@@ -75,7 +75,7 @@ class PosteriorDensity(LogDensity):
 
     def information(self, points: Floats) -> tuple[Floats, Floats]:
         gradient, information = self.problem.information(self.space.to_values(points.T))
-        chain = self.space.coordinate_slopes(points, np.arange(self.size))
+        chain = self.space.coordinate_slopes(points)
         return (gradient[:, None] @ chain)[:, 0], chain.swapaxes(1, 2) @ information @ chain
 
     def explain(self, values: Floats) -> str | None:
@@ -102,9 +102,9 @@ class HierarchicalPosterior(PosteriorDensity, Hierarchy):
         self._leaves, chain = runs.factor(labels[0]), labels[:1]
         self._label = labels[0]
         for label in labels[1:]:
-            if _owners(runs.factor(label), runs.factor(chain[0])):
+            if runs.factor(label).of_levels(runs.factor(chain[0])):
                 chain.insert(0, label)
-        # The first effect of each parameter stands for its total.
+        # Any one effect of each parameter stands for its total.
         self._totals = {e.parameter: e for label in chain for e in space.levels[label].effects}
         self.nested = [
             self._level(label, [*self._totals], finer)
@@ -144,8 +144,8 @@ class HierarchicalPosterior(PosteriorDensity, Hierarchy):
         scatter = [*(effect.spread for effect in level.effects), *level.correlations.values()]
         runs = self.problem.data.runs
         own = runs.factor(label)
-        children = _owners(own, runs.factor(finer)) if finer else None
-        leaves = _owners(own, self._leaves) or self._leaves  # a crossed label has no use for them
+        children = own.of_levels(runs.factor(finer)) if finer else None
+        leaves = own.of_levels(self._leaves) or self._leaves  # a crossed label has no use for them
         return Level(shape, level.columns, np.array(scatter), children, leaves)
 
     def pooled(self) -> LogDensity:
@@ -211,10 +211,3 @@ class HierarchicalPosterior(PosteriorDensity, Hierarchy):
             total(information).swapaxes(0, 1),
             total(stretch * importance) / total(importance),
         )
-
-
-def _owners(coarse: Factor[Any], fine: Factor[Any]) -> Factor[int] | None:
-    """The coarse group of each fine one, if each has only one."""
-    owners = coarse.codes[fine.firsts]
-    is_nested = (owners[fine.codes] == coarse.codes).all()
-    return Factor(tuple(range(len(coarse.levels))), owners) if is_nested else None

@@ -19,12 +19,10 @@ def arrow_of(problem: Problem) -> Arrow:
 def _blocks(problem: Problem, label: str) -> Integers:
     """Each group's own values, with those of the groups nested in it, as `Arrow` takes them."""
     space, runs = problem.space, problem.data.runs
-    outer, owners, columns = runs.factor(label).codes, [], []
+    outer, owners, columns = runs.factor(label), [], []
     for name, level in space.levels.items():
-        inner = runs.factor(name)
-        homes = outer[inner.firsts]
-        if (homes[inner.codes] == outer).all():
-            owners.append(np.tile(homes, len(level.effects)))
+        if homes := outer.of_levels(runs.factor(name)):
+            owners.append(np.tile(homes.codes, len(level.effects)))
             columns.append(level.columns.ravel())
     block, column = np.concatenate(owners), np.concatenate(columns)
     sizes = np.bincount(block)

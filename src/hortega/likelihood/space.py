@@ -235,14 +235,11 @@ class Space:
                 )
         return natural
 
-    def coordinate_slopes(self, free: Floats, columns: Integers) -> Floats:
-        """For free (parameter, sample): the slopes (sample, coordinate, column) in some columns.
-
-        Those must ascend, and include all shared ones.
-        """
+    def coordinate_slopes(self, free: Floats) -> Floats:
+        """For free (parameter, sample): the slopes (sample, coordinate, parameter)."""
         values, stretch, _ = self._axes.slopes(free[: self.shared])
         shared, extended = np.arange(self.shared), self.extended(values)
-        slopes = np.zeros((len(self), len(columns), free.shape[1]))
+        slopes = np.zeros((len(self), len(self), free.shape[1]))
         slopes[shared, shared] = stretch
         for level in self.levels.values():
             for row, slope in level.root_slopes(extended):
@@ -250,8 +247,7 @@ class Space:
                     moved = triangular.multiply(slope, free[level.columns])
                     slopes[level.columns, row] += moved * stretch[row]
             for own, root in zip(level.columns, level.root(extended).swapaxes(0, 1), strict=True):
-                if own[0] in columns:
-                    slopes[level.columns, np.searchsorted(columns, own)] = root[:, None]
+                slopes[level.columns, own] = root[:, None]
         return slopes.transpose(2, 0, 1)
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:

@@ -101,8 +101,8 @@ class Level(NamedTuple):
     shape: Shape
     columns: Integers
     scatter: Integers
-    children: Factor[int] | None
-    leaves: Factor[int]
+    children: Factor[str] | None
+    leaves: Factor[str]
 
 
 class Hierarchy(LogDensity):

@@ -106,7 +106,7 @@ def bridged(
 def _with_missed_modes(
     density: LogDensity, stages: list[State], count: int, scheduler: Scheduler
 ) -> State:
-    """The last stage or, if a summit outweighs the population there, one that has both."""
+    """A population of `count` from the last stage, with any summit that outweighs it there."""
     state, size, rng = stages[-1], density.size, scheduler.generator()
     starts = scouts.starts_from(stages, density, scouts.affordable_scouts(density, scheduler), rng)
     points, roots, heights, masses = scouts.climb(density, starts, scheduler)
