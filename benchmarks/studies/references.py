@@ -1,4 +1,4 @@
-"""Default settings on published problems: lynx-hare for ten seeds, and Boehm's posterior."""
+"""Default settings on lynx-hare for ten seeds, against posteriordb's reference draws."""
 
 import pandas as pd
 
@@ -17,15 +17,5 @@ def lynx_hare(seeds=10):
         print(f"lynx-hare, seed {seed}: means within {mean:.3f} sd, sds {sd:.1%}: {verdict}")
 
 
-def boehm(seeds=3):
-    name = "Boehm_JProteomeRes2014"
-    problem = ht.read_petab(suites() / "petab-benchmarks" / name / f"{name}.yaml")
-    for seed in range(seeds):
-        fit = ht.calibrate(problem, seed=seed, workers=1)
-        best = fit.problem.log_likelihood(fit.sample()).max()
-        print(f"Boehm, seed {seed}: best log-likelihood {best:.1f}. {fit.headline}", flush=True)
-
-
 if __name__ == "__main__":
     lynx_hare()
-    boehm()

@@ -160,7 +160,7 @@ def influence(
     if doubtful.any():
         notes.append(
             f"The shifts for {doubtful.sum():,} of {len(k):,} parts are unreliable, and are listed "
-            "last: reweighting failed for them. Raise refits= to fit without them."
+            "last: reweighting failed for them. `influence` with more refits fits without them."
         )
     return Influence(
         findings=findings.iloc[ranked],

@@ -5,16 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from hortega.core.arrays import Booleans, Floats, Integers
+from hortega.core.least_squares import LADDER
 from hortega.data.runs import crossed
+from hortega.inference.descent import Ends, descend
+from hortega.inference.optimisation import explore
+from hortega.inference.surface import Surface
 from hortega.likelihood.densities import LOG_LIKELIHOOD, SCORES, WIDTH
 from hortega.likelihood.evaluation import ROWS, Query
 from hortega.likelihood.problem import MOST_STEPS, Problem
-from hortega.sampling.density import Costs, Hierarchy, Level, LogDensity
+from hortega.sampling import tuning
+from hortega.sampling.density import Climbed, Costs, Hierarchy, Level, LogDensity
 from hortega.sampling.gaussians import Shape
 
 FEWEST_STEPS = 3000
@@ -33,7 +38,7 @@ class PosteriorDensity(LogDensity):
             self.space.scales,
             self.space.nominal,
         )
-        self.solves = problem.evaluator.solves
+        self.solves, self.spans = problem.evaluator.solves, self.space.spans
 
     @cached_property
     def usual_steps(self) -> int | None:
@@ -49,12 +54,21 @@ class PosteriorDensity(LogDensity):
         return Costs(1e-6 * point, 1e-6 * gradient, 1e-6 * (300 + 10 * self.space.shared))
 
     @property
+    def sprawls(self) -> bool:  # type: ignore[override]
+        return bool(self.spans[~self.space.of_noise].any()) and self._surface.sprawls
+
+    @cached_property
+    def _surface(self) -> Surface:
+        return Surface(self.problem, priors=True).solved(1e-5, self.searching_steps)
+
+    @property
     def searching_steps(self) -> int:
         return max(10 * (self.usual_steps or FEWEST_STEPS), FEWEST_STEPS)
 
-    def limited(self, steps: int) -> Self:
-        other = copy(self)
-        other.problem = self.problem.solved(max_steps=min(steps, MOST_STEPS))
+    def limited(self, steps: int, loosening: float = 1.0) -> Self:
+        other, rtol = copy(self), self.problem.rtol
+        rtol = max(rtol, min(loosening * rtol, ROUGH))
+        other.problem = self.problem.solved(rtol, min(steps, MOST_STEPS))
         return other
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
@@ -77,6 +91,24 @@ class PosteriorDensity(LogDensity):
         gradient, information = self.problem.information(self.space.to_values(points.T))
         chain = self.space.coordinate_slopes(points)
         return (gradient[:, None] @ chain)[:, 0], chain.swapaxes(1, 2) @ information @ chain
+
+    def optima(self, count: int, nominal: bool, rng: np.random.Generator) -> Climbed:
+        return self._climbed(explore(self._surface, count, nominal, rng))
+
+    def pulled(self, values: Floats, rng: np.random.Generator) -> Climbed:
+        starts = self._surface.to_points(values.T)
+        least, most = tuning.PULL_REACH
+        reach = least * (most / least) ** rng.random((len(starts), 1))
+        anchors = starts + tuning.PULL * reach * rng.standard_normal(starts.shape)
+        limits: dict[str, Any] = {"rounds": tuning.PULLING_ROUNDS, "absolute": 0.02}
+        ends = descend(
+            self._surface, starts, springs=reach**-2, anchors=anchors, scaled=False, **limits
+        )
+        return self._climbed(ends)
+
+    def _climbed(self, ends: Ends) -> Climbed:
+        rounds = int(ends.rounds.sum())
+        return Climbed(self._surface.to_values(ends.points).T, rounds, len(LADDER) * rounds)
 
     def explain(self, values: Floats) -> str | None:
         if cause := self.problem.explain(values):

@@ -20,11 +20,12 @@ MOST_CELLS = 2**23  # of curvatures and slopes, for the starts that advance toge
 
 
 class Ends(NamedTuple):
-    """Where some starts ended, the costs there, and whether each came to rest."""
+    """Where some starts ended, the costs there, whether each came to rest, and after how long."""
 
     points: Floats
     costs: Floats
     converged: Booleans
+    rounds: Integers
 
     @classmethod
     def joined(cls, parts: Iterable[Ends]) -> Ends:
@@ -71,7 +72,7 @@ def descend(
             bend=None if surface.space.effects else walk.bend,
             **usual | options,
         )
-        ends.append(Ends(found.points, found.costs, found.converged))
+        ends.append(Ends(found.points, found.costs, found.converged, found.rounds))
     return Ends.joined(ends)
 
 

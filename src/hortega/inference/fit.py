@@ -27,6 +27,10 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
+_CONTINUE = (
+    "To go on from here, use `calibrate(fit)` or `hortega fit` on the saved "
+    "fit, perhaps with more effort."
+)
 NOTABLE_FAILURES = 1e-3
 
 
@@ -254,14 +258,13 @@ def conclude(
             f"The chains have not converged, so do not rely on this fit. R-hat is "
             f"{diagnosis.r_hat[worst]:.3f} for {names[worst]} (wanted: below {R_HAT_LIMIT}), and "
             f"the bulk ESS is {math.floor(diagnosis.ess[least]):,} for {names[least]} (wanted: "
-            f"{ess:,.0f}). Continue it, narrow the priors, or fix the parameters that "
+            f"{ess:,.0f}). {_CONTINUE} Or narrow the priors, or fix the parameters that "
             "`identify` says the data cannot tell."
         )
     elif doubt:
         converged = False
         messages.append(
-            f"The chains have not converged, so do not rely on this fit. {doubt} Try again with "
-            "more effort, or narrow a prior to keep only one answer."
+            f"The chains have not converged, so do not rely on this fit. {doubt} {_CONTINUE}"
         )
     draws.flags.writeable = False
     return Fit(

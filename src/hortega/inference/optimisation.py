@@ -193,17 +193,17 @@ def search(surface: Surface, starts: int | None, seed: int, workers: Workers) ->
     starts = None if starts is None else as_count(starts, "starts", most=MOST_STARTS)
     usual = FEWER_WAVES if surface.size - surface.shared > MANY_GROUP_VALUES else WAVES
     waves = usual if starts is None else ((starts, 1),)
-    found, batches = Ends(np.empty((0, surface.size)), np.empty(0), np.empty(0, dtype=bool)), 0
+    found, batches = list[Ends](), 0
     with progress("Optimising", starts) as advance:
         for wave, enough in waves:
             sizes = [min(BATCH, wave - done) for done in range(0, wave, BATCH)]
-            jobs, parts = list(enumerate(sizes, start=batches)), [found]
-            for part in spread(partial(_explore, surface, seed), jobs, workers):
-                parts.append(part)
+            jobs = list(enumerate(sizes, start=batches))
+            for part in spread(partial(_batch, surface, seed), jobs, workers):
+                found.append(part)
                 advance(len(part.costs))
-            found, batches = Ends.joined(parts), batches + len(jobs)
-            _polish(surface, found, len(found.costs) - wave, workers)
-            costs = found.costs
+            found, batches = [ends := Ends.joined(found)], batches + len(jobs)
+            _polish(surface, ends, len(ends.costs) - wave, workers)
+            costs = ends.costs
             if np.isfinite(costs.min()) and np.sum(costs <= costs.min() + AGREEMENT) >= enough:
                 break
     if not np.isfinite(costs.min()):
@@ -213,7 +213,7 @@ def search(surface: Surface, starts: int | None, seed: int, workers: Workers) ->
             f"{f'At the nominal values: {cause}' if cause else 'Check the noise and the priors.'}"
         )
     order = np.argsort(costs, kind="stable")
-    return Ends(found.points[order], costs[order], found.converged[order])
+    return Ends._make(column[order] for column in ends)
 
 
 def doubts(minima: Ends) -> list[str]:
@@ -230,12 +230,15 @@ def doubts(minima: Ends) -> list[str]:
     return notes
 
 
-def _explore(surface: Surface, seed: int, job: tuple[int, int]) -> Ends:
-    """One batch of starts, taken downhill roughly."""
+def _batch(surface: Surface, seed: int, job: tuple[int, int]) -> Ends:
     number, count = job
+    return explore(surface, count, number == 0, np.random.default_rng([seed, number]))
+
+
+def explore(surface: Surface, count: int, nominal: bool, rng: np.random.Generator) -> Ends:
+    """One batch of starts, taken downhill roughly. The first may be the `nominal` values."""
     rough = surface.solved(1e-6, PATIENCE)
-    rng = np.random.default_rng([seed, number])
-    starts, costs = _starts(rough, count, rng, number == 0)
+    starts, costs = _starts(rough, count, rng, nominal)
     if np.isinf(costs).all():
         rough = surface
     downhill = partial(descend, rough, warm=False, scaled=False)

@@ -123,7 +123,7 @@ def reading(path: PathLike) -> Iterator[None]:
     except HortegaError:
         raise
     except (OSError, KeyError, ValueError, TypeError, IndexError, RuntimeError) as error:
-        raise InputError(f"{path} is not a saved fit, or it is damaged ({error}).") from error
+        raise InputError(f"{path} is not a saved fit, or it is damaged.") from error
 
 
 def read(path: PathLike) -> tuple[Problem, Floats, dict[str, Any]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,12 @@ def prepare(
     if data is None and hasattr(model, "model") and hasattr(model, "data"):
         model, data, as_given = model.model, model.data, True
     if not isinstance(model, Model) or data is None:
-        raise InputError("Give a model, from read_model or parse_model, and then the data.")
+        saved = (
+            " A saved fit is opened by load."
+            if isinstance(model, str | Path) and data is None
+            else ""
+        )
+        raise InputError(f"Give a model, from read_model or parse_model, and then the data.{saved}")
     if model.process_noise:
         raise ModelError(
             f"'{next(iter(model.process_noise))}' has process noise, and fitting such a model "

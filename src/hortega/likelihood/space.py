@@ -107,6 +107,13 @@ class Space:
         return np.pad(np.array(quiet, dtype=bool), (0, len(self) - self.shared))
 
     @property
+    def spans(self) -> Floats:
+        """For a free coordinate that is the logit of a bounded logarithm, its range, or else 0."""
+        axes, spans = self._axes, np.zeros(len(self))
+        spans[axes.logged] = axes.width[np.isin(axes.double, axes.logged), 0]
+        return spans
+
+    @property
     def spreads(self) -> list[int]:
         """The columns of the spreads that are estimated."""
         return [effect.spread for effect in self.effects if effect.spread < self.shared]

@@ -30,6 +30,7 @@ class Plan:
         thin: How many steps are likely to lie between draws worth keeping.
         spacing: How many such draws are likely to be worth one independent draw.
         seconds, solves: What one step of one chain takes.
+        doubt: Why these chains will not have converged, whatever their diagnosis.
     """
 
     kernel: Kernel
@@ -39,10 +40,13 @@ class Plan:
     spacing: float
     seconds: float
     solves: float
+    doubt: str | None = None
 
 
 class WarmUp(ABC):
-    """Whatever learns a kernel."""
+    """Whatever learns a kernel, in up to so many `attempts`."""
+
+    attempts = tuning.MOST_ATTEMPTS
 
     @abstractmethod
     def plan(self, ess: int, attempt: int, seen: Floats | None) -> Plan:
@@ -73,22 +77,24 @@ def converge(
     """Chains that have converged, unless the budget ran out. They continue any `earlier` ones."""
     # Draws of chains that are still far apart would only hold the new ones back.
     chains, kept = earlier, earlier if earlier and earlier.diagnosis.r_hat.max() < 1.1 else None
-    for attempt in range(tuning.MOST_ATTEMPTS - 2 if earlier else 0, tuning.MOST_ATTEMPTS):
+    for attempt in range(tuning.MOST_ATTEMPTS - 2 if earlier else 0, warm_up.attempts):
         # The first half of chains that did not converge may be only their way in.
         later = chains and chains._replace(draws=chains.draws[:, chains.draws.shape[1] // 2 :])
+        before = scheduler.tally.seconds
         plan = warm_up.plan(ess, attempt, later.values if later else None)
-        patient = attempt == tuning.MOST_ATTEMPTS - 1 or scheduler.spent > 0.5 or bool(kept)
-        chains = _run(plan, ess, scheduler, patient, kept)
-        if chains.diagnosis.meets(ess) or patient:
+        retry = max(scheduler.tally.seconds - before, tuning.QUICKEST_RETRY)
+        patient = attempt == warm_up.attempts - 1 or scheduler.spent > 0.5 or bool(kept)
+        chains = _run(plan, ess, scheduler, None if patient else retry, kept)
+        if (chains.diagnosis.meets(ess) and not chains.doubt) or patient:
             break
     assert chains
     return chains
 
 
 def _run(
-    plan: Plan, ess: int, scheduler: Scheduler, patient: bool, earlier: Chains | None
+    plan: Plan, ess: int, scheduler: Scheduler, retry: float | None, earlier: Chains | None
 ) -> Chains:
-    """Lengthen chains until they converge. Unless `patient`, give up on a poor kernel."""
+    """Lengthen chains until they converge. Give up on a poor kernel if a `retry` is sooner."""
     starts, thin, draws = plan.starts, plan.thin, np.empty((*plan.starts.shape, 0))
     if earlier:
         draws = earlier.draws.transpose(2, 0, 1)
@@ -119,13 +125,12 @@ def _run(
             worst = np.argsort(-diagnosis.shortfalls(ess))[: tuning.WATCHED]
         shortfall = float(diagnosis.shortfalls(ess).max())
         needed = length * seconds * (shortfall - 1)
-        # Adapting again costs about as much as the warm-up did.
         poor = shortfall > 2.5 and length * thin * shortfall > 8 * first * plan.thin
-        hopeless = needed > 20 * scheduler.budget if patient else poor and needed > 0.3
+        hopeless = poor and needed > retry if retry else needed > tuning.HOPELESS * scheduler.budget
         if diagnosis.meets(ess) or more >= affordable or hopeless:
             final = draws.transpose(1, 2, 0)
             whole = diagnosis if is_whole else diagnose(final)
-            return Chains(final, whole, thin * plan.solves)
+            return Chains(final, whole, thin * plan.solves, plan.doubt)
         # A shortfall is the worst of many noisy estimates, and so too large.
         growth = float(np.clip(shortfall**0.6, 1.12, 3))
         while length > 2 * first or length * growth * draws[..., 0].size > MOST_NUMBERS:

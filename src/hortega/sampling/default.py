@@ -16,9 +16,8 @@ from hortega.sampling.hierarchy.search import modes_of
 from hortega.sampling.hierarchy.shares import sample_apart
 from hortega.sampling.hierarchy.warm_up import HierarchicalWarmUp
 from hortega.sampling.modes import separate
-from hortega.sampling.plain.search import population_of
-from hortega.sampling.plain.target import Target
-from hortega.sampling.plain.warm_up import PlainWarmUp
+from hortega.sampling.plain.escalation import Escalation
+from hortega.sampling.plain.search import Found, search
 from hortega.sampling.scheduler import Scheduler
 from hortega.sampling.state import Tally
 
@@ -36,18 +35,25 @@ def sample(
     Args:
         start: Values (value, draw) from a posterior like this one, or chains of this very one.
     """
-    point = density.costs.point
-    budget = np.clip(tuning.BUDGET_POINTS * point, *tuning.BUDGET_SECONDS)
-    if isinstance(density, Hierarchy):
-        budget = max(budget, tuning.FEWEST_HIERARCHY_POINTS * point)
-    budget *= effort * max(1, ess / 4000)
+    budget = _budget(density) * effort * max(1, ess / 4000)
     # Chains that are continued must not repeat the random numbers that made them.
     past = [zlib.crc32(start.draws[:, -1].tobytes())] if isinstance(start, Chains) else []
     seeds = np.random.SeedSequence([seed, *past])
     with progress("Calibrating", 1.0) as advance, np.errstate(all="ignore"):
-        scheduler = Scheduler(seeds, workers, float(budget), advance)
+        scheduler = Scheduler(seeds, workers, budget, advance)
         limited = density.limited(tuning.CHAINS_PATIENCE * density.searching_steps)
         return _sample(limited, ess, scheduler, start), scheduler.tally
+
+
+def _budget(density: LogDensity) -> float:
+    point = density.costs.point
+    if isinstance(density, Hierarchy):
+        usual = np.clip(tuning.HIERARCHY_POINTS * point, *tuning.HIERARCHY_SECONDS)
+        return max(float(usual), tuning.FEWEST_HIERARCHY_POINTS * point)
+    # Learning a density takes seconds that grow with the coordinates, however cheap a solve is.
+    return float(
+        np.clip(max(tuning.BUDGET_POINTS * point, 2 * density.size**2), *tuning.BUDGET_SECONDS)
+    )
 
 
 def _sample(
@@ -57,14 +63,11 @@ def _sample(
     values = start.values if isinstance(start, Chains) else start
     if not isinstance(density, Hierarchy):
         if earlier:
-            population = earlier.values[
-                :, scheduler.generator().integers(earlier.values.shape[1], size=tuning.POPULATION)
-            ]
+            chosen = scheduler.generator().integers(earlier.values.shape[1], size=tuning.POPULATION)
+            found = Found(earlier.values[:, chosen], earlier.values[:, :0])
         else:
-            population = population_of(density.limited(density.searching_steps), values, scheduler)
-        return converge(
-            PlainWarmUp(Target(density), population, scheduler), ess, scheduler, earlier
-        )
+            found = search(density.limited(density.searching_steps), values, scheduler)
+        return converge(Escalation(density, found, scheduler), ess, scheduler, earlier)
     known = []
     if values is not None:
         free = density.shared_points(values[: density.shared])

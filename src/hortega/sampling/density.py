@@ -30,6 +30,14 @@ class Costs(NamedTuple):
         return 2 * self.call + count * self.gradient
 
 
+class Climbed(NamedTuple):
+    """Values, and the gradients and the other points that it took to reach them."""
+
+    values: Floats
+    gradients: int
+    points: int
+
+
 class LogDensity(ABC):
     """A prior that can be drawn from, times a likelihood that can fail. It must pickle.
 
@@ -38,12 +46,16 @@ class LogDensity(ABC):
         scales: How wide the prior is along each.
         nominal: The values that were stated, as a first guess.
         solves: How many solves one point takes.
+        spans: For a coordinate that is the logit of a bounded logarithm, its range, or else 0.
+        sprawls: Whether the curves depend on a value whose prior spans many decades.
     """
 
     size: int
     scales: Floats
     nominal: Floats
     solves: int
+    spans: Floats
+    sprawls: bool
 
     @property
     @abstractmethod
@@ -56,8 +68,8 @@ class LogDensity(ABC):
         """A limit on solver steps that keeps the prior's wild corners from stalling a search."""
 
     @abstractmethod
-    def limited(self, steps: int) -> Self:
-        """The same density, with any solve that takes more steps counted as failed."""
+    def limited(self, steps: int, loosening: float = 1.0) -> Self:
+        """The same density, with longer solves counted as failed, and perhaps less accurate."""
 
     @abstractmethod
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
@@ -82,6 +94,14 @@ class LogDensity(ABC):
     @abstractmethod
     def information(self, points: Floats) -> tuple[Floats, Floats]:
         """The log-likelihood's gradient and Fisher's information, with the chains first."""
+
+    @abstractmethod
+    def optima(self, count: int, nominal: bool, rng: np.random.Generator) -> Climbed:
+        """Where an optimiser ends, from draws of the prior and perhaps the `nominal` values."""
+
+    @abstractmethod
+    def pulled(self, values: Floats, rng: np.random.Generator) -> Climbed:
+        """The optima near some values, when each is pulled some way in a direction of its own."""
 
     @abstractmethod
     def explain(self, values: Floats) -> str | None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -78,3 +80,25 @@ class Kernel(ABC):
                 kept.append(state.values[..., None])
         draws = np.concatenate(kept, axis=2)
         return state, self.natural(draws.reshape(len(draws), -1)).reshape(draws.shape)
+
+
+@dataclass(frozen=True)
+class Choice(Kernel):
+    """Each move is that of one of some kernels, by lot. A chain sticks only where all are poor."""
+
+    kernels: Sequence[Kernel]
+    batch: int
+
+    def proposals(
+        self, state: State, count: int, rng: np.random.Generator, tally: Tally
+    ) -> tuple[State, Floats]:
+        return self._any(rng).proposals(state, count, rng, tally)
+
+    def step(self, state: State, rng: np.random.Generator, tally: Tally) -> State:
+        return self._any(rng).step(state, rng, tally)
+
+    def state_at(self, values: Floats, tally: Tally) -> State:
+        return self.kernels[0].state_at(values, tally)
+
+    def _any(self, rng: np.random.Generator) -> Kernel:
+        return self.kernels[int(rng.integers(len(self.kernels)))]

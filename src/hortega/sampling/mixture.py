@@ -11,15 +11,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from hortega.core.arrays import Floats, Integers
+from hortega.sampling import tuning
+from hortega.sampling.proposal import Proposal
 from hortega.sampling.whitening import Skew
 
-# One broad, heavy-tailed component bounds the weight of any point that the others miss.
-GUARD_SHARE, GUARD_WIDTH, GUARD_DF = 0.03, 1.5, 3.0
-MOST_COMPONENTS = 40
-TWO_HUMPS = 1.6  # kurtosis less squared skewness: 1 for two points, 1.8 if flat, 3 if normal
 
-
-class StudentMixture:
+class StudentMixture(Proposal):
     """Components with `shares` (k,), `centres` (k, d), scale matrices (k, d, d) and `df` (k,)."""
 
     def __init__(self, shares: Floats, centres: Floats, scales: Floats, df: Floats) -> None:
@@ -46,9 +43,11 @@ class StudentMixture:
         return np.asarray(self._components(points)[0].argmax(axis=0))
 
     def distance(self, steps: Floats) -> Floats:
-        """Squared lengths, as a share of that between two draws. The guard sets the metric."""
+        """The guard sets the metric."""
         white = self._whiten[-1] @ steps
-        return np.asarray(np.einsum("dn,dn->n", white, white) * (GUARD_WIDTH**2 / (2 * self.size)))
+        return np.asarray(
+            np.einsum("dn,dn->n", white, white) * (tuning.GUARD_WIDTH**2 / (2 * self.size))
+        )
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         chosen = np.searchsorted(self._bounds, rng.random(count))
@@ -58,11 +57,7 @@ class StudentMixture:
     def crank_nicolson(
         self, points: Floats, steps: Floats, rng: np.random.Generator
     ) -> tuple[Floats, Floats]:
-        """Move points so as to leave the mixture invariant, and give the log density they had.
-
-        A step of 1 is a fresh draw. A smaller one is a Crank-Nicolson step (Cotter et al. 2013)
-        within a component that is drawn, with its latent variance, given the point.
-        """
+        """The step is within a component that is drawn, with its variance, given the point."""
         logs, distances = self._components(points)
         odds, density = _normalise(logs)
         fresh, count = steps == 1, len(steps)
@@ -120,13 +115,14 @@ def fit_mixture(
     cost = (size + 1) * (size + 2) / 2 / effective  # Akaike's penalty for one component
     shares, centres, scales = np.ones(1), np.zeros((1, size)), np.eye(size)[None]
     claims, score = weights[None], -size / 2 - cost
-    while len(claims) < MOST_COMPONENTS:
+    while len(claims) < tuning.MOST_COMPONENTS:
+        # Each half needs points enough for a covariance of its own.
         enough = (4 * size + 12 + size**2 / 4) / effective
         halves = [_halves(white, offsets, own) if own.sum() > enough else [own] for own in claims]
         trial = np.concatenate(halves)
         if len(trial) == len(claims):
             break
-        for _ in range(5):
+        for _ in range(tuning.EM_ROUNDS):
             found = _components(white, trial, effective)
             roots = _roots(found[2])
             heights = (np.log(found[0]) - _log_volumes(roots))[:, None]
@@ -135,14 +131,14 @@ def fit_mixture(
         if (better := density @ weights - cost * len(trial)) < score + 0.01:
             break
         (shares, centres, scales), claims, score = found, trial, better
-    df = 4.0 + size / 4 if heavy else 6.0 + size / 2
+    df = (tuning.STUDENT_DF + size / 2) * (tuning.HEAVIER if heavy else 1)
     # A Student's scale is set between matching the centre of the component and its variance.
-    scales = np.concatenate([scales * (df - 1) / df, GUARD_WIDTH**2 * np.eye(size)[None]])
+    scales = np.concatenate([scales * (df - 1) / df, tuning.GUARD_WIDTH**2 * np.eye(size)[None]])
     return StudentMixture(
-        np.append(shares * (1 - GUARD_SHARE), GUARD_SHARE),
+        np.append(shares * (1 - tuning.GUARD_SHARE), tuning.GUARD_SHARE),
         centre + np.concatenate([centres, np.zeros((1, size))]) @ root.T,
         root @ scales @ root.T,
-        np.append(np.full(len(shares), df), GUARD_DF),
+        np.append(np.full(len(shares), df), tuning.GUARD_DF),
     )
 
 
@@ -157,7 +153,9 @@ def _components(points: Floats, claims: Floats, effective: float) -> tuple[Float
     # ridge the others point elsewhere, and would make it far too thick.
     counts = np.minimum(shares * effective, shares**2 / (claims * claims).sum(axis=1))
     plenty = (counts / (size + 2))[:, None, None]
-    borrowed = 0.3 * np.exp(-(plenty**2) * 2) * scatter.sum(axis=0) + 1e-14 * np.eye(size)
+    borrowed = tuning.BORROWED * np.exp(-(plenty**2) * 2) * scatter.sum(axis=0) + 1e-14 * np.eye(
+        size
+    )
     return shares, centres, scatter / shares[:, None, None] * (1 + 1 / (1 + plenty)) + borrowed
 
 
@@ -179,7 +177,7 @@ def _halves(white: Floats, plain: Floats, claims: Floats) -> list[Floats]:
     variance = np.maximum(squares @ weights, 1e-100)
     skew = (squares * members) @ weights / variance**1.5
     humps = (squares * squares) @ weights / variance**2 - skew**2
-    above = candidates[humps.argmin() if humps.min() < TWO_HUMPS else 0] > 0
+    above = candidates[humps.argmin() if humps.min() < tuning.TWO_HUMPS else 0] > 0
     return [claims * above, claims * ~above]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -39,12 +40,13 @@ def starts_from(
     for index, place in enumerate(np.linspace(0, 1, count) ** 2 * (len(stages) - 1)):
         # The best of many is promising, and a plain draw can lie in a basin that starts poorly.
         stage = stages[int(place)]
-        few = rng.integers(len(stage), size=tuning.BEST_OF[index % 4])
+        few = rng.integers(len(stage), size=tuning.BEST_OF[index % len(tuning.BEST_OF)])
         starts[:, index] = stage.points[:, few[stage.terms[0, few].argmax()]]
-    widths = np.geomspace(0.5, 1e-4, len(starts[0, ::4])) * density.scales[:, None]
+    guessed = slice(None, None, tuning.GUESSED_EVERY)
+    widths = np.geomspace(*tuning.GUESS_WIDTHS, len(starts[0, guessed])) * density.scales[:, None]
     near = density.locate(density.nominal[:, None]) + widths * rng.standard_normal(widths.shape)
     prior = stages[0].points
-    starts[:, ::4] = np.clip(near, prior.min(1)[:, None], prior.max(1)[:, None])
+    starts[:, guessed] = np.clip(near, prior.min(1)[:, None], prior.max(1)[:, None])
     return starts
 
 
@@ -54,9 +56,28 @@ def affordable_scouts(density: LogDensity, scheduler: Scheduler) -> int:
         np.clip(
             tuning.SCOUTING_SHARE * scheduler.budget / each,
             4,
-            max(12 * density.size + 12, tuning.USUAL_SCOUTS),
+            max(tuning.SCOUTS_PER_COORDINATE * (density.size + 1), tuning.USUAL_SCOUTS),
         )
     )
+
+
+def optima(density: LogDensity, scheduler: Scheduler) -> Floats:
+    """Values (value, start) that the optimiser reaches. Under priors of many decades, most of the
+    space is a plateau, which scouts do not get off."""
+    each = tuning.OPTIMISER_ROUNDS * (density.costs.gradient + 3 * density.costs.point)
+    affordable = tuning.SCOUTING_SHARE * scheduler.budget / each
+    count = np.clip(affordable, 1, tuning.OPTIMA_PER_COORDINATE * density.size)
+    jobs = [index == 0 for index in range(math.ceil(count / tuning.WIDE_TEAM))]
+    run = partial(scheduler.run, partial(_optimise, density), seconds=tuning.WIDE_TEAM * each)
+    found = np.hstack(run(jobs[: (first := tuning.FIRST_OPTIMA // tuning.WIDE_TEAM)]))
+    fits = density.log_likelihood(found)[0]
+    if np.median(fits) > fits.max() - tuning.AGREEMENT:
+        return found
+    return np.hstack([found, *run(jobs[first:])])
+
+
+def _optimise(density: LogDensity, nominal: bool, rng: np.random.Generator, tally: Tally) -> Floats:
+    return tally.count_climb(density, density.optima(tuning.WIDE_TEAM, nominal, rng))
 
 
 def climb(
@@ -113,6 +134,6 @@ def _climb(
         anchors,
         free=free,
         rounds=tuning.CLIMBING_ROUNDS,
-        absolute=0.05,
+        absolute=tuning.CLIMBING_GAIN,
         longest=1.0,
     )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hortega.core.arrays import Booleans, Floats, Integers
-from hortega.sampling.density import LogDensity
+from hortega.sampling.density import Climbed, LogDensity
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,13 @@ class Tally:
         """One call of its derivatives."""
         self.solves += chains
         self.seconds += density.costs.of_gradients(chains)
+
+    def count_climb(self, density: LogDensity, climbed: Climbed) -> Floats:
+        """An optimiser's work. Its values are handed on."""
+        self.count_slopes(density, climbed.gradients)
+        self.solves += climbed.points
+        self.seconds += density.costs.of_points(climbed.points)
+        return climbed.values
 
     def add(self, other: Tally) -> None:
         self.solves += other.solves

@@ -9,7 +9,6 @@ import numpy as np
 from hortega.core.arrays import Floats, Integers
 from hortega.sampling import tuning
 
-MOST_SKEW = 0.75
 # Under `Skew`, the two halves of the central 90% differ by this share of the skew.
 _LOPSIDED = (np.hypot(1.645, 1) - 1) / 1.645
 
@@ -22,7 +21,7 @@ class Skew:
         self._width = (high - low) / (2 * 1.645) + 1e-12 * np.abs(middle) + 1e-150
         skew = (high + low - 2 * middle) / (2 * 1.645 * _LOPSIDED * self._width)
         skew *= skew**2 / (skew**2 + 4 / effective)  # what is mere chance is left out
-        self._skew = skew.clip(-MOST_SKEW, MOST_SKEW)
+        self._skew = skew.clip(-tuning.MOST_SKEW, tuning.MOST_SKEW)
         self._centre = middle - self._width * self._skew
 
     def bent(self, straight: Floats) -> tuple[Floats, Floats, Floats]:

@@ -56,6 +56,7 @@ def sample_apart(modes: list[HierarchicalWarmUp], ess: int, scheduler: Scheduler
         doubt = f"Within one of the separate answers, R-hat is {r_hat:.3f}."
     elif worth < ess:
         doubt = f"The answers' shares are only as precise as {worth:,.0f} draws would make them."
+    doubt = doubt and f"{doubt} Narrow a prior to keep only one answer."
     return Chains(draws, diagnose(draws), 0, doubt)
 
 

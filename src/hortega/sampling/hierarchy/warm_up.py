@@ -21,7 +21,7 @@ from hortega.sampling.hierarchy.parting import parted, without_stragglers
 from hortega.sampling.hierarchy.proposals import GroupProposals
 from hortega.sampling.hierarchy.residuals import Residuals, Whole
 from hortega.sampling.mixture import SkewedMixture, StudentMixture
-from hortega.sampling.plain.warm_up import PlainWarmUp
+from hortega.sampling.plain.warm_up import MixtureWarmUp
 from hortega.sampling.scheduler import Scheduler
 from hortega.sampling.state import State, Tally, drifts
 from hortega.sampling.whitening import Whitening
@@ -44,7 +44,7 @@ class HierarchicalWarmUp(WarmUp):
         self._trail = _spaced(coordinates, min(coordinates.shape[1], self._most_kept))
         self._is_settled = self._has_learnt = self._is_steered = False
         self._repeats, self._is_rough = tuning.REPEATS, False
-        self._plain: PlainWarmUp | None = None
+        self._plain: MixtureWarmUp | None = None
 
     @property
     def normal(self) -> tuple[Floats, Floats]:
@@ -81,7 +81,7 @@ class HierarchicalWarmUp(WarmUp):
             if before is not None and not drifts(before, after, len(state), 1.0):
                 # Chains far apart can hide a drift, but the log density's own sd is known.
                 self._is_settled = abs((after - before)[0].mean()) < len(state.points) ** 0.5
-            self._is_settled |= self._scheduler.spent > tuning.TEMPERING_SHARE
+            self._is_settled |= self._scheduler.spent > tuning.SETTLING_SHARE
             before, sweeps = after, min(sweeps + 1, tuning.LEARNING_WINDOW)
 
     def learn(self) -> None:
@@ -116,7 +116,7 @@ class HierarchicalWarmUp(WarmUp):
             if self._plain is None:
                 values = self.density.natural(_spaced(self._trail, tuning.POPULATION))
                 whole = Whole(self.density, residuals=self._target)
-                self._plain, seen = PlainWarmUp(whole, values, self._scheduler), None
+                self._plain, seen = MixtureWarmUp(whole, values, self._scheduler), None
             return self._plain.plan(ess, attempt, seen)
         # Independent proposals stick where they are thin, so a retry does without them.
         if not attempt and (plan := self._with_particles(sweep, ess)):

@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hortega.core.arrays import Floats
 from hortega.sampling import tuning
-from hortega.sampling.plain.moves import MixtureKernel, MoveStatistics
+from hortega.sampling.plain.moves import Ladder, MoveStatistics
+from hortega.sampling.plain.target import Target
 from hortega.sampling.scheduler import Scheduler
 from hortega.sampling.state import State, Tally
 
@@ -22,7 +24,7 @@ class Moved(NamedTuple):
 
 
 def move(
-    kernel: MixtureKernel,
+    kernel: Ladder,
     state: State,
     scheduler: Scheduler,
     most: int,
@@ -34,17 +36,30 @@ def move(
 
     With `kept`, about that many populations are kept, and independent draws are tried too.
     """
-    costs = kernel.target.density.costs
-    teams = int(np.clip(len(state) * costs.point / (8 * costs.call), 1, tuning.MOST_TEAMS))
-    size = 16 * -(-len(state) // (16 * teams))
-    work = partial(_move, kernel, most, kept * max(1, 256 // len(state)), distance)
+    costs = kernel.costs
+    teams = int(
+        np.clip(
+            len(state) * costs.point / (tuning.WORK_OVER_CALL * costs.call), 1, tuning.MOST_TEAMS
+        )
+    )
+    size = tuning.WIDE_TEAM * -(-len(state) // (tuning.WIDE_TEAM * teams))
+    work = partial(
+        _move, kernel, most, kept * max(1, tuning.SMALL_POPULATION // len(state)), distance
+    )
     ends = scheduler.run(work, state.split(size), min(most, 4) * size * costs.point)
     states, trails, records = zip(*ends, strict=True)
     return Moved(State.joined([*states]), State.joined([*trails]), sum(records, MoveStatistics()))
 
 
+def with_lingering(state: State, seen: Floats, target: Target, scheduler: Scheduler) -> State:
+    """With some chains' values (value, draw) in it. They linger where a proposal is too thin."""
+    rng, count = scheduler.generator(), round(len(state) * tuning.LINGERING_SHARE)
+    more = target.state_at(seen[:, rng.integers(seen.shape[1], size=count)], scheduler.tally)
+    return State.joined([more, state[rng.permutation(len(state))[count:]]])
+
+
 def _move(
-    kernel: MixtureKernel,
+    kernel: Ladder,
     most: int,
     kept: int,
     distance: float,

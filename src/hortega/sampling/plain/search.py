@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hortega.core.arrays import Floats
@@ -9,7 +11,7 @@ from hortega.core.errors import AnalysisError
 from hortega.sampling import scouts, tuning
 from hortega.sampling.density import LogDensity
 from hortega.sampling.mixture import StudentMixture, fit_mixture
-from hortega.sampling.plain.moves import FIRST_ODDS, MixtureKernel
+from hortega.sampling.plain.moves import Ladder, first_odds
 from hortega.sampling.plain.population import move
 from hortega.sampling.plain.target import Target
 from hortega.sampling.scheduler import Scheduler
@@ -17,27 +19,43 @@ from hortega.sampling.state import State
 from hortega.sampling.tempering import effective_size, temper
 
 
-def population_of(density: LogDensity, known: Floats | None, scheduler: Scheduler) -> Floats:
-    """Values (value, draw) from the posterior, sooner if some from a similar one are `known`."""
+class Found(NamedTuple):
+    """Values (value, draw): a population from the posterior, and the scouts' summits."""
+
+    population: Floats
+    summits: Floats
+
+
+def search(density: LogDensity, known: Floats | None, scheduler: Scheduler) -> Found:
+    """It ends sooner if some values from a similar posterior are `known`."""
     count = _population_size(density, scheduler)
     stages = [from_prior(density, count, scheduler)]
     if known is None:
         # In few dimensions, tempering need only guide the scouts, and the bridge does the rest.
         few = tuning.SMALL_POPULATION if density.size <= tuning.SMALL else count
-        stages += tempered(Target(density), stages[0][:few], scheduler)[1:]
+        stages += tempered(Target(density), stages[0][:few], scheduler, guiding=few < count)[1:]
     else:
         points = density.locate(known)
         reference = fit_mixture(points, np.ones(points.shape[1]), points.shape[1] / 4, heavy=True)
         values = bridged(density, reference, count, scheduler).values
         stages.append(Target(density).state_at(values, scheduler.tally))
-    return _with_missed_modes(density, stages, count, scheduler).values
+    starts = scouts.starts_from(
+        stages, density, scouts.affordable_scouts(density, scheduler), scheduler.generator()
+    )
+    if density.sprawls:
+        # An optimum often lies on a bound, where a free coordinate has no density.
+        limits = np.where(density.spans, tuning.INSIDE, np.inf)[:, None]
+        optima = density.locate(scouts.optima(density, scheduler)).clip(-limits, limits)
+        starts = np.hstack([starts[:, :: tuning.GUESSED_EVERY], optima])
+    summits = scouts.climb(density, starts, scheduler)
+    state = _with_missed_modes(density, stages[-1], summits, count, scheduler)
+    return Found(state.values, density.unpack(summits.points.T)[0])
 
 
 def _population_size(density: LogDensity, scheduler: Scheduler) -> int:
     count = tuning.POPULATION if density.size <= tuning.SMALL else 2 * tuning.POPULATION
-    while (
-        count > max(256, 8 * density.size) and 400 * count * density.costs.point > scheduler.budget
-    ):
+    least = max(tuning.SMALL_POPULATION, 8 * density.size)
+    while count > least and tuning.SEARCH_STEPS * count * density.costs.point > scheduler.budget:
         count //= 2
     return count
 
@@ -63,12 +81,14 @@ def from_prior(density: LogDensity, count: int, scheduler: Scheduler) -> State:
     return state.resized(count)
 
 
-def tempered(target: Target, state: State, scheduler: Scheduler) -> list[State]:
-    """The stages from draws of a target's base to draws of the posterior."""
-    odds = FIRST_ODDS
+def tempered(
+    target: Target, state: State, scheduler: Scheduler, *, guiding: bool = False
+) -> list[State]:
+    """The stages from draws of a target's base to draws of the posterior, rough if `guiding`."""
+    odds, end = first_odds(), scheduler.spent + tuning.TEMPERING_SHARE
 
     def is_hurried() -> bool:
-        return scheduler.spent > tuning.TEMPERING_SHARE
+        return scheduler.spent > end
 
     def rejuvenate(state: State, source: State, weights: Floats, power: float) -> State:
         nonlocal odds
@@ -76,20 +96,30 @@ def tempered(target: Target, state: State, scheduler: Scheduler) -> list[State]:
             mixture = fit_mixture(
                 source.points, weights, min(effective_size(weights), len(source) / 2)
             )
-            before, kernel = state, MixtureKernel(target, mixture, state.points, odds, power)
-            steps = 2 if is_hurried() else tuning.STAGE_STEPS
+            before, kernel = state, Ladder(target, mixture, state.points, odds, power)
+            steps = (
+                tuning.HASTY_STEPS
+                if is_hurried()
+                else tuning.GUIDING_STEPS
+                if guiding
+                else tuning.STAGE_STEPS
+            )
             state, _, record = move(kernel, state, scheduler, steps, distance=tuning.STAGE_DISTANCE)
-            odds, source, weights = record.odds(), state, np.ones(len(state))
+            odds, source, weights = record.odds(tuning.GREED), state, np.ones(len(state))
             # Cooling a population that is still climbing would quench it in part of the posterior.
-            if (
-                state.terms.mean() - before.terms.mean()
-                <= 5 * state.terms.std() / len(state) ** 0.5
-            ):
+            error = state.terms.std() / len(state) ** 0.5
+            if state.terms.mean() - before.terms.mean() <= tuning.CLIMBING_ERRORS * error:
                 break
         return state
 
     def kept() -> float:
-        return tuning.KEPT_IN_HASTE if is_hurried() else tuning.KEPT
+        return (
+            tuning.KEPT_IN_HASTE
+            if is_hurried()
+            else tuning.KEPT_IN_GUIDING
+            if guiding
+            else tuning.KEPT
+        )
 
     return temper(state, rejuvenate, kept, scheduler.generator())
 
@@ -104,15 +134,13 @@ def bridged(
 
 
 def _with_missed_modes(
-    density: LogDensity, stages: list[State], count: int, scheduler: Scheduler
+    density: LogDensity, state: State, summits: scouts.Summits, count: int, scheduler: Scheduler
 ) -> State:
-    """A population of `count` from the last stage, with any summit that outweighs it there."""
-    state, size, rng = stages[-1], density.size, scheduler.generator()
-    starts = scouts.starts_from(stages, density, scouts.affordable_scouts(density, scheduler), rng)
-    points, roots, heights, masses = scouts.climb(density, starts, scheduler)
+    """A population of `count` from a state, with any summit that outweighs it there."""
+    size, (points, roots, heights, masses) = density.size, summits
     known = fit_mixture(state.points, np.ones(len(state)), len(state) / 2)
     evidence = np.median(state.log_density() - known.log_density(state.points))
-    uncovered = heights - known.log_density(points.T) > evidence + 3 + size / 2
+    uncovered = heights - known.log_density(points.T) > evidence + tuning.UNCOVERED + size / 2
     weighty = masses > max(evidence, masses.max(initial=-np.inf)) - tuning.NEGLIGIBLE_MODE
     distinct: list[int] = []
     for index in np.flatnonzero(uncovered & weighty).tolist():
@@ -121,7 +149,9 @@ def _with_missed_modes(
             distinct.append(index)
     if not distinct:
         return state if len(state) == count else bridged(density, known, count, scheduler)
-    shares = np.exp((masses[distinct] - masses[distinct].max()) / 4)
+    shares = np.exp((masses[distinct] - masses[distinct].max()) / tuning.SHARE_FLATTENING)
     scales = roots[distinct] @ roots[distinct].swapaxes(1, 2)
-    missed = StudentMixture(shares, points[distinct], scales, np.full(len(shares), 6.0))
+    missed = StudentMixture(
+        shares, points[distinct], scales, np.full(len(shares), tuning.STUDENT_DF)
+    )
     return bridged(density, StudentMixture.of([known, missed]), count, scheduler)
