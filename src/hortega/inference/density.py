@@ -93,7 +93,12 @@ class PosteriorDensity(LogDensity):
         return (gradient[:, None] @ chain)[:, 0], chain.swapaxes(1, 2) @ information @ chain
 
     def optima(self, count: int, nominal: bool, rng: np.random.Generator) -> Climbed:
-        return self._climbed(explore(self._surface, count, nominal, rng))
+        return self._counted(explore(self._surface, count, nominal, rng))
+
+    def climbed(self, values: Floats) -> Climbed:
+        limits: dict[str, Any] = {"rounds": tuning.OPTIMISER_ROUNDS, "absolute": 1e-4}
+        starts = self._surface.to_points(values.T)
+        return self._counted(descend(self._surface, starts, warm=False, scaled=False, **limits))
 
     def pulled(self, values: Floats, rng: np.random.Generator) -> Climbed:
         starts = self._surface.to_points(values.T)
@@ -104,20 +109,29 @@ class PosteriorDensity(LogDensity):
         ends = descend(
             self._surface, starts, springs=reach**-2, anchors=anchors, scaled=False, **limits
         )
-        return self._climbed(ends)
+        return self._counted(ends)
 
-    def _climbed(self, ends: Ends) -> Climbed:
+    def _counted(self, ends: Ends) -> Climbed:
         rounds = int(ends.rounds.sum())
         return Climbed(self._surface.to_values(ends.points).T, rounds, len(LADDER) * rounds)
 
     def explain(self, values: Floats) -> str | None:
         if cause := self.problem.explain(values):
-            return cause
+            return f"{self._oddest(values)}{cause}"
         impossible = np.flatnonzero(self.problem.pointwise(values)[0] == -np.inf)
         if not impossible.size:
             return None
         row = self.problem.describe_row(impossible[0])
         return f"{row} is impossible: check its prediction and noise."
+
+    def _oddest(self, values: Floats) -> str:
+        """The value that is furthest from its nominal one, which is the likely cause."""
+        with np.errstate(all="ignore"):
+            gaps = np.nan_to_num(
+                np.abs(np.log(np.abs(values / self.nominal))) * (self.nominal != 0)
+            )
+        row = gaps.argmax()
+        return f"{self.space.names[row]} = {values[row]:.3g}. " if gaps[row] else ""
 
 
 class HierarchicalPosterior(PosteriorDensity, Hierarchy):

@@ -250,7 +250,8 @@ def conclude(
     if failures > NOTABLE_FAILURES * solves:
         messages.append(
             f"{failures:,} of {solves:,} solves failed, and those parameter values were treated "
-            f"as impossible.{f' For example: {failure}' if failure else ''}"
+            "as impossible. That does no harm if they are far from the estimates."
+            f"{f' For example: {failure}' if failure else ''}"
         )
     if not (converged := diagnosis.meets(ess)):
         worst, least = int(diagnosis.r_hat.argmax()), int(diagnosis.ess.argmin())

@@ -100,6 +100,10 @@ class LogDensity(ABC):
         """Where an optimiser ends, from draws of the prior and perhaps the `nominal` values."""
 
     @abstractmethod
+    def climbed(self, values: Floats) -> Climbed:
+        """Where it ends from these values."""
+
+    @abstractmethod
     def pulled(self, values: Floats, rng: np.random.Generator) -> Climbed:
         """The optima near some values, when each is pulled some way in a direction of its own."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -59,25 +58,6 @@ def affordable_scouts(density: LogDensity, scheduler: Scheduler) -> int:
             max(tuning.SCOUTS_PER_COORDINATE * (density.size + 1), tuning.USUAL_SCOUTS),
         )
     )
-
-
-def optima(density: LogDensity, scheduler: Scheduler) -> Floats:
-    """Values (value, start) that the optimiser reaches. Under priors of many decades, most of the
-    space is a plateau, which scouts do not get off."""
-    each = tuning.OPTIMISER_ROUNDS * (density.costs.gradient + 3 * density.costs.point)
-    affordable = tuning.SCOUTING_SHARE * scheduler.budget / each
-    count = np.clip(affordable, 1, tuning.OPTIMA_PER_COORDINATE * density.size)
-    jobs = [index == 0 for index in range(math.ceil(count / tuning.WIDE_TEAM))]
-    run = partial(scheduler.run, partial(_optimise, density), seconds=tuning.WIDE_TEAM * each)
-    found = np.hstack(run(jobs[: (first := tuning.FIRST_OPTIMA // tuning.WIDE_TEAM)]))
-    fits = density.log_likelihood(found)[0]
-    if np.median(fits) > fits.max() - tuning.AGREEMENT:
-        return found
-    return np.hstack([found, *run(jobs[first:])])
-
-
-def _optimise(density: LogDensity, nominal: bool, rng: np.random.Generator, tally: Tally) -> Floats:
-    return tally.count_climb(density, density.optima(tuning.WIDE_TEAM, nominal, rng))
 
 
 def climb(

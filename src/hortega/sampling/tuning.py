@@ -35,8 +35,9 @@ CLIMBING_ERRORS, MOST_WAITS = 5.0, 8
 # Scouts. In turn, each starts from the best of so many draws, or from near the nominal values.
 BEST_OF, GUESSED_EVERY, GUESS_WIDTHS = (1, 64, 1, 8), 4, (0.5, 1e-4)
 USUAL_SCOUTS, SCOUTS_PER_COORDINATE, CLIMBING_ROUNDS, CLIMBING_GAIN = 96, 12, 40, 0.3
-OPTIMA_PER_COORDINATE, OPTIMISER_ROUNDS = 8, 100  # the second is what a start usually takes
+OPTIMA_PER_COORDINATE, OPTIMISER_ROUNDS = 4, 100  # the second is what a start usually takes
 FIRST_OPTIMA, AGREEMENT = 32, 0.1  # no more are sought if half of the first are this near the best
+HOPS_PER_OPTIMUM, GENERATIONS, PARENTS, REDRAWN = 3, 4, 4, 3  # the last is in coordinates
 INSIDE = 4.0  # the furthest logit that a scout starts from an optimum at
 # In log mass, with room for the error of Laplace's approximation.
 NEGLIGIBLE_MODE, UNCOVERED, SHARE_FLATTENING, MOST_SUMMITS = 10.0, 3.0, 4.0, 48

@@ -149,6 +149,8 @@ def identify(
         reasons = table["reason"].mask(table["structural"], SATURATED)
         table = table.assign(identifiable=False, reason=reasons)
     combined = _combined(surface, structure, branches)
+    if fit is not None and not fit.converged:
+        notes.append("The fit has not converged, so its contraction and shift mean little.")
     notes = list(warn(*notes))
     if fit is None and posterior:
         fit = calibrate(model, data, ess=POSTERIOR_ESS, seed=seed, workers=workers)

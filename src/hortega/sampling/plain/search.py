@@ -12,6 +12,7 @@ from hortega.sampling import scouts, tuning
 from hortega.sampling.density import LogDensity
 from hortega.sampling.mixture import StudentMixture, fit_mixture
 from hortega.sampling.plain.moves import Ladder, first_odds
+from hortega.sampling.plain.multistart import optima
 from hortega.sampling.plain.population import move
 from hortega.sampling.plain.target import Target
 from hortega.sampling.scheduler import Scheduler
@@ -45,8 +46,8 @@ def search(density: LogDensity, known: Floats | None, scheduler: Scheduler) -> F
     if density.sprawls:
         # An optimum often lies on a bound, where a free coordinate has no density.
         limits = np.where(density.spans, tuning.INSIDE, np.inf)[:, None]
-        optima = density.locate(scouts.optima(density, scheduler)).clip(-limits, limits)
-        starts = np.hstack([starts[:, :: tuning.GUESSED_EVERY], optima])
+        best = density.locate(optima(density, scheduler)).clip(-limits, limits)
+        starts = np.hstack([starts[:, :: tuning.GUESSED_EVERY], best])
     summits = scouts.climb(density, starts, scheduler)
     state = _with_missed_modes(density, stages[-1], summits, count, scheduler)
     return Found(state.values, density.unpack(summits.points.T)[0])
