@@ -19,18 +19,14 @@ import hortega as ht
 from benchmarks.studies import groups
 from hortega.sampling import tuning
 
-SEEDS = {"plain": 8, "grouped": 2}
+SEEDS = {"plain": 6, "grouped": 2}
 SWITCHES = {
     "plain": {
-        "waiting at a stage": {"MOST_WAITS": 0},
-        "scouts from the best of many": {"BEST_OF": (1,)},
         "scouts from the nominal values": {"GUESSED_EVERY": 10**6},
         "bridging to missed summits": {"MOST_SUMMITS": 0},
         "several components": {"MOST_COMPONENTS": 1},
         "the guard component": {"GUARD_SHARE": 1e-9},
         "splitting between humps": {"TWO_HUMPS": 0},
-        "borrowed shapes": {"BORROWED": 1e-9},
-        "heavier tails in a retry": {"HEAVIER": 1},
         "Crank-Nicolson steps": {"FIRST_ODDS": (8, 0, 0, 0, 0, 1, 2, 1, 1, 1)},
         "difference steps": {"FIRST_ODDS": (8, 2, 2, 1, 1, 0, 0, 0, 0, 0)},
         "learning the steps' odds": {"TRUST": 0},
@@ -38,7 +34,6 @@ SWITCHES = {
     "grouped": {
         "particles": {"MOST_FOR_PARTICLES": 0},
         "short trajectories": {"SHORT_STEPS": 0},
-        "jitter": {"JITTER": 0},
         "the metric's ridge": {"RIDGE": 1e-6},
         "the metric's lean to the draws": {"JOINT_SHARE": 0.5},
         "skew": {"MOST_SKEW": 0},
@@ -130,12 +125,7 @@ def row(name, found, usual):
             [np.log(x / [y[i] for y in default]).mean() for i, x in ((0, seconds), (3, solves))]
         )
     slower, more = np.exp(np.mean(ratios, axis=0))
-    print(
-        f"| {name} | {slower:.2f} | {more:.2f} | {unconverged} | {sum(wrong)} |",
-        wrong,
-        np.exp(ratios).round(1)[:, 0],
-        flush=True,
-    )
+    print(f"| {name} | {slower:.2f} | {more:.2f} | {unconverged} | {sum(wrong)} |", flush=True)
 
 
 def main(kind, *names):
@@ -145,7 +135,6 @@ def main(kind, *names):
         ht.calibrate(model, data, seed=0, workers=1)
     print("| Without | Time | Solves | Not converged | Wrong |\n|---|--:|--:|--:|--:|")
     row("nothing", usual := run(cases, SEEDS[kind]), usual)
-    print([np.round([f[0] for f in c], 1).tolist() for c in usual])
     for name in names or switches:
         pairs = (part.split("=") for part in name.split(";"))
         settings = switches.get(name) or {key: ast.literal_eval(value) for key, value in pairs}

@@ -45,9 +45,7 @@ class Hamiltonian:
     ) -> tuple[Floats, Floats]:
         """Where trajectories end, and what to add to the log of their Metropolis ratio."""
         points, rows = points.copy(), slice(None) if self.rows is None else self.rows
-        jitter, short = rng.random((2, points.shape[1]))
-        steps = 1 + tuning.JITTER * (2 * jitter - 1)
-        steps *= np.where(short < tuning.SHORT_STEPS, tuning.SHORTENING, 1.0)
+        steps = np.where(rng.random(points.shape[1]) < tuning.SHORT_STEPS, tuning.SHORTENING, 1.0)
         steps *= min(self.duration / self.leapfrogs, 1.2 * self.step)
 
         def along_rows(moved: Floats) -> Floats:

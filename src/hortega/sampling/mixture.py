@@ -86,10 +86,10 @@ class StudentMixture(Proposal):
 class SkewedMixture:
     """A mixture that is fitted once each coordinate's skew has been taken out."""
 
-    def __init__(self, points: Floats, effective: float, heavy: bool = False) -> None:
+    def __init__(self, points: Floats, effective: float) -> None:
         self._skew = Skew(points, effective)
         weights = np.ones(points.shape[1])
-        self._mixture = fit_mixture(self._skew.straight(points), weights, effective, heavy)
+        self._mixture = fit_mixture(self._skew.straight(points), weights, effective)
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         return self._skew.bent(self._mixture.draw(count, rng))[0]
@@ -100,9 +100,7 @@ class SkewedMixture:
         return np.asarray(self._mixture.log_density(straight) - stretch)
 
 
-def fit_mixture(
-    points: Floats, weights: Floats, effective: float, heavy: bool = False
-) -> StudentMixture:
+def fit_mixture(points: Floats, weights: Floats, effective: float) -> StudentMixture:
     """Fit by EM, splitting components for as long as `effective` independent points justify it."""
     _, distinct, copies = np.unique(points.sum(axis=0), return_index=True, return_inverse=True)
     points, weights = points[:, distinct], np.bincount(copies, weights) / weights.sum()
@@ -131,7 +129,7 @@ def fit_mixture(
         if (better := density @ weights - cost * len(trial)) < score + 0.01:
             break
         (shares, centres, scales), claims, score = found, trial, better
-    df = (tuning.STUDENT_DF + size / 2) * (tuning.HEAVIER if heavy else 1)
+    df = tuning.STUDENT_DF + size / 2
     # A Student's scale is set between matching the centre of the component and its variance.
     scales = np.concatenate([scales * (df - 1) / df, tuning.GUARD_WIDTH**2 * np.eye(size)[None]])
     return StudentMixture(
@@ -149,14 +147,10 @@ def _components(points: Floats, claims: Floats, effective: float) -> tuple[Float
     centres = claims @ points.T / shares[:, None]
     offsets = points - centres[:, :, None]
     scatter = (offsets * claims[:, None]) @ offsets.swapaxes(1, 2)
-    # A component of few points borrows the others' shape. One of many must not: on a curved
-    # ridge the others point elsewhere, and would make it far too thick.
+    # A component of few points is widened, since they understate it.
     counts = np.minimum(shares * effective, shares**2 / (claims * claims).sum(axis=1))
-    plenty = (counts / (size + 2))[:, None, None]
-    borrowed = tuning.BORROWED * np.exp(-(plenty**2) * 2) * scatter.sum(axis=0) + 1e-14 * np.eye(
-        size
-    )
-    return shares, centres, scatter / shares[:, None, None] * (1 + 1 / (1 + plenty)) + borrowed
+    widening = (1 + 1 / (1 + counts / (size + 2))) / shares
+    return shares, centres, scatter * widening[:, None, None] + 1e-14 * np.eye(size)
 
 
 def _halves(white: Floats, plain: Floats, claims: Floats) -> list[Floats]:

@@ -37,10 +37,8 @@ def starts_from(
     """Points (coordinate, start): most from early stages of tempering, and some by the guess."""
     starts = np.empty((density.size, count))
     for index, place in enumerate(np.linspace(0, 1, count) ** 2 * (len(stages) - 1)):
-        # The best of many is promising, and a plain draw can lie in a basin that starts poorly.
         stage = stages[int(place)]
-        few = rng.integers(len(stage), size=tuning.BEST_OF[index % len(tuning.BEST_OF)])
-        starts[:, index] = stage.points[:, few[stage.terms[0, few].argmax()]]
+        starts[:, index] = stage.points[:, rng.integers(len(stage))]
     guessed = slice(None, None, tuning.GUESSED_EVERY)
     widths = np.geomspace(*tuning.GUESS_WIDTHS, len(starts[0, guessed])) * density.scales[:, None]
     near = density.locate(density.nominal[:, None]) + widths * rng.standard_normal(widths.shape)

@@ -27,13 +27,11 @@ WATCHED = 12  # values that are diagnosed before all the others are
 # Tempering: the population, and the smaller one that only guides the scouts in few coordinates.
 POPULATION, SMALL, SMALL_POPULATION = 1024, 12, 256
 SEARCH_STEPS = 400  # the population is halved until each of its chains can take so many
-KEPT, KEPT_IN_GUIDING, KEPT_IN_HASTE = 0.4, 0.1, 0.05  # the effective share after each rise
-STAGE_STEPS, GUIDING_STEPS, HASTY_STEPS, STAGE_DISTANCE = 10, 3, 2, 0.7
-# A stage is repeated while the mean log-likelihood rises by so many standard errors.
-CLIMBING_ERRORS, MOST_WAITS = 5.0, 8
+KEPT, KEPT_IN_HASTE = 0.4, 0.1  # the effective share after each rise
+STAGE_STEPS, BRIEF_STEPS, STAGE_DISTANCE = 10, 3, 0.7
 
-# Scouts. In turn, each starts from the best of so many draws, or from near the nominal values.
-BEST_OF, GUESSED_EVERY, GUESS_WIDTHS = (1, 64, 1, 8), 4, (0.5, 1e-4)
+# Scouts. Some start from near the nominal values, within these shares of the prior's width.
+GUESSED_EVERY, GUESS_WIDTHS = 4, (0.5, 1e-4)
 USUAL_SCOUTS, SCOUTS_PER_COORDINATE, CLIMBING_ROUNDS, CLIMBING_GAIN = 96, 12, 40, 0.3
 OPTIMA_PER_COORDINATE, OPTIMISER_ROUNDS = 4, 100  # the second is what a start usually takes
 FIRST_OPTIMA, AGREEMENT = 32, 0.1  # no more are sought if half of the first are this near the best
@@ -44,7 +42,7 @@ NEGLIGIBLE_MODE, UNCOVERED, SHARE_FLATTENING, MOST_SUMMITS = 10.0, 3.0, 4.0, 48
 
 # The mixture. One broad, heavy-tailed component bounds the weight of what the others miss.
 GUARD_SHARE, GUARD_WIDTH, GUARD_DF = 0.03, 1.5, 3.0
-MOST_COMPONENTS, EM_ROUNDS, STUDENT_DF, HEAVIER, BORROWED = 40, 5, 6.0, 0.6, 0.3
+MOST_COMPONENTS, EM_ROUNDS, STUDENT_DF = 40, 5, 6.0
 TWO_HUMPS = 1.6  # kurtosis less squared skewness: 1 for two points, 1.8 if flat, 3 if normal
 FITTED_SHARE, MOST_FITTED = 0.05, 4000  # effective draws to fit it to, by the ESS that is wanted
 
@@ -67,7 +65,7 @@ THINNED_JUMP, MOST_THINNING, SPACING, MOST_FRESH = 0.7, 64, 2.2, 0.6
 DRIFT, SLOW_DRIFT, GOOD_ACCEPTANCE, IMPROVEMENT = 0.3, 0.12, 0.55, 1.15
 
 # Hamiltonian moves. A quarter turn in the widest direction gives an independent draw.
-ANGLE, JITTER, MOST_LEAPFROGS = 0.55 * math.pi, 0.15, 48
+ANGLE, MOST_LEAPFROGS = 0.55 * math.pi, 48
 ACCEPTANCE, CLIMBING_ACCEPTANCE = 0.88, 0.7
 FIRST_STEP, LONGEST_STEP, STEP_GAIN = 0.5, 0.9, 2.0
 # A step that shrinks below the shortest shows jumps in the likelihood. Trajectories are then brief.

@@ -37,7 +37,7 @@ def search(density: LogDensity, known: Floats | None, scheduler: Scheduler) -> F
         stages += tempered(Target(density), stages[0][:few], scheduler, guiding=few < count)[1:]
     else:
         points = density.locate(known)
-        reference = fit_mixture(points, np.ones(points.shape[1]), points.shape[1] / 4, heavy=True)
+        reference = fit_mixture(points, np.ones(points.shape[1]), points.shape[1] / 4)
         values = bridged(density, reference, count, scheduler).values
         stages.append(Target(density).state_at(values, scheduler.tally))
     starts = scouts.starts_from(
@@ -89,38 +89,20 @@ def tempered(
     odds, end = first_odds(), scheduler.spent + tuning.TEMPERING_SHARE
 
     def is_hurried() -> bool:
-        return scheduler.spent > end
+        return guiding or scheduler.spent > end
 
     def rejuvenate(state: State, source: State, weights: Floats, power: float) -> State:
         nonlocal odds
-        for _ in range(1 if is_hurried() else 1 + tuning.MOST_WAITS):
-            mixture = fit_mixture(
-                source.points, weights, min(effective_size(weights), len(source) / 2)
-            )
-            before, kernel = state, Ladder(target, mixture, state.points, odds, power)
-            steps = (
-                tuning.HASTY_STEPS
-                if is_hurried()
-                else tuning.GUIDING_STEPS
-                if guiding
-                else tuning.STAGE_STEPS
-            )
-            state, _, record = move(kernel, state, scheduler, steps, distance=tuning.STAGE_DISTANCE)
-            odds, source, weights = record.odds(tuning.GREED), state, np.ones(len(state))
-            # Cooling a population that is still climbing would quench it in part of the posterior.
-            error = state.terms.std() / len(state) ** 0.5
-            if state.terms.mean() - before.terms.mean() <= tuning.CLIMBING_ERRORS * error:
-                break
+        effective = min(effective_size(weights), len(source) / 2)
+        mixture = fit_mixture(source.points, weights, effective)
+        kernel = Ladder(target, mixture, state.points, odds, power)
+        steps = tuning.BRIEF_STEPS if is_hurried() else tuning.STAGE_STEPS
+        state, _, record = move(kernel, state, scheduler, steps, distance=tuning.STAGE_DISTANCE)
+        odds = record.odds(tuning.GREED)
         return state
 
     def kept() -> float:
-        return (
-            tuning.KEPT_IN_HASTE
-            if is_hurried()
-            else tuning.KEPT_IN_GUIDING
-            if guiding
-            else tuning.KEPT
-        )
+        return tuning.KEPT_IN_HASTE if is_hurried() else tuning.KEPT
 
     return temper(state, rejuvenate, kept, scheduler.generator())
 

@@ -43,7 +43,7 @@ class MixtureWarmUp(WarmUp):
     def _adapted(self, ess: int, attempt: int) -> tuple[Ladder, MoveStatistics]:
         """Refit the proposals to the population's trail until it settles and they stop improving.
 
-        A long run is worth a fit to more draws. Later attempts take longer, and have heavier tails.
+        A long run is worth a fit to more draws. Later attempts take longer.
         """
         scheduler, count = self._scheduler, len(self._state)
         effective, odds = max(count / 2, len(self._trail) / 4), first_odds()
@@ -53,7 +53,7 @@ class MixtureWarmUp(WarmUp):
         best, allowance = 0.0, scheduler.spent + tuning.ADAPTING_SHARE
         while True:
             before, archive = self._state.possible().resized(count), self._trail.points
-            mixture = fit_mixture(archive, np.ones(len(self._trail)), effective, heavy=attempt > 0)
+            mixture = fit_mixture(archive, np.ones(len(self._trail)), effective)
             kernel = Ladder(self._target, mixture, archive, odds)
             self._state, self._trail, record = move(kernel, before, scheduler, steps, kept=kept)
             odds = record.odds(tuning.GREED)
