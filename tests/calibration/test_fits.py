@@ -61,11 +61,13 @@ def test_a_run_that_is_cut_short_says_so(table):
         fit = ht.calibrate(ht.parse_model(DECAY), table(TIMES, VALUES), effort=1e-4, seed=1)
     assert not fit.converged
     assert "NOT CONVERGED" in repr(fit)
+    with pytest.warns(ht.HortegaWarning, match="contraction and shift mean little"):
+        ht.identify(fit, profiles=False)
 
 
 def test_failed_solves_are_counted_and_explained(table):
     text = "x' = k*x^2\nx(0) = 1\nk ~ uniform(0, 1)\nobserve x ~ normal(x, 100)"
-    with pytest.warns(ht.HortegaWarning, match=r"solves failed.*For example.*t = "):
+    with pytest.warns(ht.HortegaWarning, match=r"solves failed.*For example: k = 0\.[5-9].*t = "):
         fit = ht.calibrate(ht.parse_model(text), table([2.0], [3.0]), seed=1)
     assert 0 < fit.failures < fit.solves
     assert fit.posterior["k"].max() < 0.5

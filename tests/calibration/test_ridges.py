@@ -1,11 +1,17 @@
 """Posteriors that are thin and curved under priors of many decades, against exact draws."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import hortega as ht
+from hortega.inference.density import density_of
+from hortega.likelihood.preparation import prepare
 from hortega.sampling import tuning
+from hortega.sampling.plain.multistart import optima
+from hortega.sampling.scheduler import Scheduler
 
 SD = 0.01
 MODEL = f"""
@@ -53,3 +59,23 @@ def test_a_learnt_density_gives_the_same_draws_on_any_workers(monkeypatch):
     one, two = (ht.calibrate(model, DATA[["time", "u"]], seed=1, workers=n) for n in (1, 2))
     np.testing.assert_array_equal(one.draws, two.draws)
     assert one.sample().mean(axis=0) == pytest.approx([2 / 3, 2 / 3], abs=0.1)
+
+
+def test_hops_put_together_an_optimum_that_no_start_reaches():
+    names = "abcdefgh"
+    # Each value has a right basin among many, so blind starts find only some of the eight.
+    lines = (
+        f"y{x} = log({x})^2/8 + 3 - 3*cos(2*log({x})); observe y{x} ~ normal(y{x}, 0.1)\n"
+        f"{x} = 500; {x} ~ loguniform(0.001, 1000)"
+        for x in names
+    )
+    data = pd.DataFrame({"time": [1.0]} | {f"y{x}": [-0.3] for x in names})
+    density = density_of(prepare(ht.parse_model("\n".join(lines)), data))
+
+    def right(generations):
+        scheduler = Scheduler(np.random.SeedSequence(1), 1, 1000.0, lambda share: None)
+        with patch.object(tuning, "GENERATIONS", generations), np.errstate(all="ignore"):
+            return np.sum(np.abs(np.log(optima(density, scheduler)[:, 0])) < 0.1)
+
+    assert right(0) < 8
+    assert right(60) == 8

@@ -51,9 +51,8 @@ def _budget(density: LogDensity) -> float:
         usual = np.clip(tuning.HIERARCHY_POINTS * point, *tuning.HIERARCHY_SECONDS)
         return max(float(usual), tuning.FEWEST_HIERARCHY_POINTS * point)
     # Learning a density takes seconds that grow with the coordinates, however cheap a solve is.
-    return float(
-        np.clip(max(tuning.BUDGET_POINTS * point, 2 * density.size**2), *tuning.BUDGET_SECONDS)
-    )
+    learning = min(tuning.LEARNING_SECONDS * density.size**2, tuning.MOST_LEARNING_SECONDS)
+    return float(np.clip(max(tuning.BUDGET_POINTS * point, learning), *tuning.BUDGET_SECONDS))
 
 
 def _sample(

@@ -22,7 +22,7 @@ class StudentMixture(Proposal):
     def __init__(self, shares: Floats, centres: Floats, scales: Floats, df: Floats) -> None:
         self.shares, self.centres, self.scales, self.df = shares / shares.sum(), centres, scales, df
         self.size = size = centres.shape[1]
-        self.roots = _roots(scales)
+        self.roots = roots_of(scales)
         self._whiten = _inverses(self.roots)
         constants = [math.lgamma((v + size) / 2) - math.lgamma(v / 2) for v in df]
         volumes = _log_volumes(self.roots) + size / 2 * np.log(math.pi * df)
@@ -108,7 +108,7 @@ def fit_mixture(points: Floats, weights: Floats, effective: float) -> StudentMix
     offsets = points - centre[:, None]
     covariance = (offsets * weights) @ offsets.T
     floor = 1e-10 * np.diag(covariance) + (1e-13 * centre) ** 2 + 1e-200
-    root = _roots((covariance + np.diag(floor))[None])[0]
+    root = roots_of((covariance + np.diag(floor))[None])[0]
     white = np.linalg.inv(root) @ offsets
     cost = (size + 1) * (size + 2) / 2 / effective  # Akaike's penalty for one component
     shares, centres, scales = np.ones(1), np.zeros((1, size)), np.eye(size)[None]
@@ -122,7 +122,7 @@ def fit_mixture(points: Floats, weights: Floats, effective: float) -> StudentMix
             break
         for _ in range(tuning.EM_ROUNDS):
             found = _components(white, trial, effective)
-            roots = _roots(found[2])
+            roots = roots_of(found[2])
             heights = (np.log(found[0]) - _log_volumes(roots))[:, None]
             odds, density = _normalise(heights - _distances(white, found[1], _inverses(roots)) / 2)
             trial = odds * weights
@@ -175,7 +175,7 @@ def _halves(white: Floats, plain: Floats, claims: Floats) -> list[Floats]:
     return [claims * above, claims * ~above]
 
 
-def _roots(matrices: Floats) -> Floats:
+def roots_of(matrices: Floats) -> Floats:
     """Cholesky factors, with the least loading of the diagonal that rounding makes necessary."""
     diagonal = matrices * np.eye(matrices.shape[1])
     for loading in (0.0, 1e-12, 1e-8, 1e-4):

@@ -7,6 +7,7 @@ import math
 
 # The budget: so many points' worth of work, within limits. A hierarchy has no upper limit.
 BUDGET_POINTS, BUDGET_SECONDS = 8e6, (20, 2700)
+LEARNING_SECONDS, MOST_LEARNING_SECONDS = 2.0, 1200  # the first is for each squared coordinate
 HIERARCHY_POINTS, HIERARCHY_SECONDS, FEWEST_HIERARCHY_POINTS = 3e6, (20, 600), 1e6
 # The most of it that each phase may take.
 TEMPERING_SHARE, SCOUTING_SHARE, ADAPTING_SHARE, SETTLING_SHARE = 0.04, 0.08, 0.15, 0.4

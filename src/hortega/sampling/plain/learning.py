@@ -16,6 +16,7 @@ from hortega.sampling import tuning
 from hortega.sampling.autoregressive import Autoregressive
 from hortega.sampling.chains import Plan, WarmUp
 from hortega.sampling.kernel import Choice
+from hortega.sampling.mixture import roots_of
 from hortega.sampling.plain.moves import Ladder, MoveStatistics, first_odds
 from hortega.sampling.plain.population import move, with_lingering
 from hortega.sampling.plain.target import Walled
@@ -124,7 +125,7 @@ def _train(
 def _changed(before: Floats, after: Floats) -> bool:
     """Whether a population has moved, grown or shrunk, along a coordinate or across a ridge."""
     both = np.hstack([before, after])
-    white = np.linalg.solve(np.linalg.cholesky(np.cov(both).reshape(len(both), -1)), both)
+    white = np.linalg.solve(roots_of(np.cov(both).reshape(1, len(both), -1) + 1e-200)[0], both)
     # Ranks, since a few chains in a far tail would decide the moments across a ridge.
     ranks = np.vstack([both, white]).argsort(axis=1).argsort(axis=1) / both.shape[1] - 0.5
     old, new = np.split(np.vstack([ranks, np.abs(ranks)]), 2, axis=1)
