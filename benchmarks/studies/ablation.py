@@ -25,6 +25,7 @@ SWITCHES = {
         "scouts from the nominal values": {"GUESSED_EVERY": 10**6},
         "bridging to missed summits": {"MOST_SUMMITS": 0},
         "several components": {"MOST_COMPONENTS": 1},
+        "components at the ends": {"STRAIGHT_COMPONENTS": 10**6},
         "the guard component": {"GUARD_SHARE": 1e-9},
         "splitting between humps": {"TWO_HUMPS": 0},
         "Crank-Nicolson steps": {"FIRST_ODDS": (8, 0, 0, 0, 0, 1, 2, 1, 1, 1)},

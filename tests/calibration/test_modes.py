@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy import stats
-from scipy.special import logsumexp
+from scipy.special import logsumexp, wrightomega
 
 import hortega as ht
 
@@ -69,7 +69,7 @@ def test_answers_that_are_cut_short_have_not_converged_even_when_saved(table, tm
     text = "x = abs(m); m ~ normal(1, 10); m varies by g; observe x ~ normal(x, 0.2)"
     data = table(0, 10 + 0.5 * NOISE[:8], g=list("abcdefgh"))
     with pytest.warns(ht.HortegaWarning, match="not converged"):
-        fit = ht.calibrate(ht.parse_model(text), data, effort=0.01, seed=1)
+        fit = ht.calibrate(ht.parse_model(text), data, effort=0.002, seed=1)
     fit.save(tmp_path / "fit.nc")
     assert repr(ht.load(tmp_path / "fit.nc")) == repr(fit)
 
@@ -104,3 +104,24 @@ def test_heavy_tails_hold_their_mass(fitted, table, top):
     fits = [fitted(text, table(times, y), seed=seed) for seed in range(8)]
     beyond = np.mean([(fit.posterior["k"] > limit).mean() for fit in fits])
     assert beyond == pytest.approx(0.01, abs=5 * (0.01 / (8 * 1000)) ** 0.5)
+
+
+def test_a_heavy_tail_beyond_a_bend_is_reached_by_most_seeds(fitted, table):
+    text = "x' = -v*x/(k + x); x(0) = 10; observe x ~ normal(x, s); "
+    text += "v ~ halfcauchy(1); k ~ halfcauchy(1)"
+
+    def solution(v, k, t):
+        return k * wrightomega(np.log(10 / k) + (10 - v * t) / k)
+
+    times = np.linspace(1, 12, 10)
+    y = solution(2, 8, times) + 0.3 * NOISE[:10]
+    k, ratio = np.exp(np.meshgrid(np.linspace(-4, 12, 1000), np.linspace(-3.2, -1, 200)))
+    v = ratio * (k + 5)
+    # The noise, with its density of 1/s, is integrated out.
+    squares = sum((x - solution(v, k, t)) ** 2 for t, x in zip(times, y, strict=True))
+    density = stats.cauchy.logpdf([k, v]).sum(axis=0) + np.log(k * v) - 5 * np.log(squares)
+    limit = k[0, np.searchsorted(np.exp(density - logsumexp(density)).sum(axis=0).cumsum(), 0.99)]
+    fits = [fitted(text, table(times, y), seed=seed) for seed in range(24)]
+    beyond = np.array([(fit.posterior["k"] > limit).mean() for fit in fits])
+    assert beyond.mean() == pytest.approx(0.01, abs=5 * (0.01 / (24 * 700)) ** 0.5)
+    assert np.sum(beyond < 0.002) <= 3

@@ -140,6 +140,31 @@ def fit_mixture(points: Floats, weights: Floats, effective: float) -> StudentMix
     )
 
 
+def with_tails(mixture: StudentMixture, points: Floats) -> StudentMixture:
+    """With a heavy-tailed component fitted to the points at each end of each coordinate.
+
+    A bent posterior runs off there in a direction of its own, which the guard does not follow.
+    """
+    if len(mixture.shares) <= tuning.STRAIGHT_COMPONENTS + 1:
+        return mixture
+    sides, tails = np.concatenate([points, -points]), []
+    taken = np.zeros(points.shape[1], dtype=bool)
+    for end in sides > np.quantile(sides, 1 - tuning.TAIL, axis=1, keepdims=True):
+        if len(np.unique(points[0, end & ~taken])) > 4 * len(points):
+            tails.append(points[:, end])
+            taken |= end
+    if not tails:
+        return mixture
+    scales = [tuning.TAIL_WIDTH**2 * np.atleast_2d(np.cov(tail)) for tail in tails]
+    share = np.full(len(tails), tuning.TAILS_SHARE / len(tails))
+    return StudentMixture(
+        np.append(share, mixture.shares),
+        np.concatenate([[tail.mean(axis=1) for tail in tails], mixture.centres]),
+        np.concatenate([scales, mixture.scales]),
+        np.append(np.full(len(tails), tuning.GUARD_DF), mixture.df),
+    )
+
+
 def _components(points: Floats, claims: Floats, effective: float) -> tuple[Floats, Floats, Floats]:
     """Shares, centres and covariances, given how much of each point each component claims."""
     claims = claims[claims.sum(axis=1) > 0.5 / effective]

@@ -45,6 +45,8 @@ NEGLIGIBLE_MODE, UNCOVERED, SHARE_FLATTENING, MOST_SUMMITS = 10.0, 3.0, 4.0, 48
 GUARD_SHARE, GUARD_WIDTH, GUARD_DF = 0.03, 1.5, 3.0
 MOST_COMPONENTS, EM_ROUNDS, STUDENT_DF = 40, 5, 6.0
 TWO_HUMPS = 1.6  # kurtosis less squared skewness: 1 for two points, 1.8 if flat, 3 if normal
+# A mixture of more components is bent, and gets others for this share of points at each end.
+STRAIGHT_COMPONENTS, TAIL, TAILS_SHARE, TAIL_WIDTH = 2, 0.08, 0.2, 4.0
 FITTED_SHARE, MOST_FITTED = 0.05, 4000  # effective draws to fit it to, by the ESS that is wanted
 
 # The ladder of steps: within the proposal (1 is a fresh draw), and then along the difference of two

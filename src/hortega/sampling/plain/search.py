@@ -10,7 +10,7 @@ from hortega.core.arrays import Floats
 from hortega.core.errors import AnalysisError
 from hortega.sampling import scouts, tuning
 from hortega.sampling.density import LogDensity
-from hortega.sampling.mixture import StudentMixture, fit_mixture
+from hortega.sampling.mixture import StudentMixture, fit_mixture, with_tails
 from hortega.sampling.plain.moves import Ladder, first_odds
 from hortega.sampling.plain.multistart import optima
 from hortega.sampling.plain.population import move
@@ -130,6 +130,7 @@ def _with_missed_modes(
         apart = (np.linalg.solve(roots[k], points[index] - points[k]) for k in distinct)
         if len(distinct) < tuning.MOST_SUMMITS and all(gap @ gap > 2 for gap in apart):
             distinct.append(index)
+    known = with_tails(known, state.points)
     if not distinct:
         return state if len(state) == count else bridged(density, known, count, scheduler)
     shares = np.exp((masses[distinct] - masses[distinct].max()) / tuning.SHARE_FLATTENING)

@@ -10,7 +10,7 @@ import numpy as np
 from hortega.core.arrays import Floats
 from hortega.sampling import tuning
 from hortega.sampling.chains import Plan, WarmUp
-from hortega.sampling.mixture import fit_mixture
+from hortega.sampling.mixture import fit_mixture, with_tails
 from hortega.sampling.plain.moves import Ladder, MoveStatistics, first_odds
 from hortega.sampling.plain.population import move, with_lingering
 from hortega.sampling.plain.target import Target
@@ -54,7 +54,7 @@ class MixtureWarmUp(WarmUp):
         while True:
             before, archive = self._state.possible().resized(count), self._trail.points
             mixture = fit_mixture(archive, np.ones(len(self._trail)), effective)
-            kernel = Ladder(self._target, mixture, archive, odds)
+            kernel = Ladder(self._target, with_tails(mixture, archive), archive, odds)
             self._state, self._trail, record = move(kernel, before, scheduler, steps, kept=kept)
             odds = record.odds(tuning.GREED)
             enough = effective >= min(wanted, len(self._trail)) or steps >= most / 2
