@@ -35,6 +35,7 @@ def main(names):
             start = time.perf_counter()
             fits.append(ht.calibrate(problem, seed=seed, workers=workers))
             seconds.append(f"{time.perf_counter() - start:.0f}")
+            print(f"{name}, seed {seed}, {seconds[-1]} s: {fits[-1].headline}", file=sys.stderr)
         gap = ks_2samp(fits[0].sample(), fits[-1].sample(), method="asymp").statistic.max()
         converged = f"{sum(fit.converged for fit in fits)} of {len(fits)}"
         print(f"| {name} | {size} | {converged} | {', '.join(seconds)} | {gap:.2f} |", flush=True)
