@@ -96,20 +96,20 @@ class PosteriorDensity(LogDensity):
         return self._counted(explore(self._surface, count, nominal, rng))
 
     def climbed(self, values: Floats) -> Climbed:
-        limits: dict[str, Any] = {"rounds": tuning.OPTIMISER_ROUNDS, "absolute": 1e-4}
-        starts = self._surface.to_points(values.T)
-        return self._counted(descend(self._surface, starts, warm=False, scaled=False, **limits))
+        starts, rounds = self._surface.to_points(values.T), tuning.OPTIMISER_ROUNDS
+        return self._descended(starts, warm=False, rounds=rounds, absolute=1e-4)
 
     def pulled(self, values: Floats, rng: np.random.Generator) -> Climbed:
         starts = self._surface.to_points(values.T)
         least, most = tuning.PULL_REACH
         reach = least * (most / least) ** rng.random((len(starts), 1))
         anchors = starts + tuning.PULL * reach * rng.standard_normal(starts.shape)
-        limits: dict[str, Any] = {"rounds": tuning.PULLING_ROUNDS, "absolute": 0.02}
-        ends = descend(
-            self._surface, starts, springs=reach**-2, anchors=anchors, scaled=False, **limits
+        return self._descended(
+            starts, springs=reach**-2, anchors=anchors, rounds=tuning.PULLING_ROUNDS, absolute=0.02
         )
-        return self._counted(ends)
+
+    def _descended(self, starts: Floats, **options: Any) -> Climbed:
+        return self._counted(descend(self._surface, starts, scaled=False, **options))
 
     def _counted(self, ends: Ends) -> Climbed:
         rounds = int(ends.rounds.sum())

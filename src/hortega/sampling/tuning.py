@@ -128,4 +128,4 @@ ROUNDS_PER_MEMORY, MOST_REMEMBERED = 6, 6  # the trails of ever more rounds are 
 # Its first population: optima are pulled by springs that reach so far, on the log scale.
 PULLED, PULLS, PULLING_ROUNDS = 128, 3, 30
 PULL, PULL_REACH = 2.0, (0.3, 8.0)
-WALK_STEPS, WALK_REACH = 32, 0.1  # the second is a share of the prior's width
+WALKING_TEAM, WALK_STEPS, WALK_REACH = 128, 32, 0.1  # the last is a share of the prior's width

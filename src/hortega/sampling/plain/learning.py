@@ -53,7 +53,7 @@ class LearntWarmUp(WarmUp):
         self._exact, self._target, self._scheduler = target, rough, scheduler
         parts = state.split(len(state) // 2)
         self._halves = [_Half(part, [(part, len(part) / 2)]) for part in parts]
-        self._odds, self._rounds, self._is_settled = first_odds(), 0, False
+        self._odds, self._rounds = first_odds(), 0
         self._ladders: list[Ladder] = []
         self._history: list[Floats] = []
 
@@ -73,16 +73,16 @@ class LearntWarmUp(WarmUp):
             self._ladders = [*self._ladders, *ladders][-tuning.MOST_PROPOSALS :]
             # The longer a population has crept, the longer it must stand still.
             before = self._history[2 * len(self._history) // 3]
-            self._is_settled = not _changed(before, self._state().points)
-            if not self._is_settled:
+            is_settled = not _changed(before, self._state().points)
+            if not is_settled:
                 self._restart()
             improving = tuning.IMPROVEMENT * best < record.acceptance <= tuning.GOOD_ACCEPTANCE
-            if (self._is_settled and not improving) or scheduler.spent > end:
+            if (is_settled and not improving) or scheduler.spent > end:
                 break
             best = record.acceptance
         state = self._state()
         plan = _plan(self._ladders, record, state[rng.permutation(len(state))], ess)
-        return plan if self._is_settled else replace(plan, doubt=UNSETTLED)
+        return plan if is_settled else replace(plan, doubt=UNSETTLED)
 
     def _restart(self) -> None:
         """Begin new densities, since the old ones' linear parts no longer fit.

@@ -39,9 +39,9 @@ def spread_out(target: Walled, values: Floats, count: int, scheduler: Scheduler)
             places, *scheduler.run(partial(_pull, target), starts, seconds), strict=True
         )
         places = _Places(State.joined([*states]), np.concatenate(masses), np.concatenate(roots))
-    parts = np.array_split(_chosen(places.masses, count, rng), count // 128)
+    parts = np.array_split(_chosen(places.masses, count, rng), count // tuning.WALKING_TEAM)
     jobs = [(places.state[part], places.roots[part]) for part in parts]
-    seconds = tuning.WALK_STEPS * costs.of_points(128)
+    seconds = tuning.WALK_STEPS * costs.of_points(tuning.WALKING_TEAM)
     return State.joined(scheduler.run(partial(_walk, target), jobs, seconds))
 
 
