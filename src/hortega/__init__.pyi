@@ -12,6 +12,7 @@ from .decision.candidates import Procedure as Procedure
 from .decision.checks import check as check
 from .decision.comparison import Comparison as Comparison
 from .decision.comparison import compare as compare
+from .decision.foundations import rests_on as rests_on
 from .decision.influences import influence as influence
 from .decision.planning import Design as Design
 from .decision.planning import design as design

@@ -60,7 +60,7 @@ def test_boxcox_mass_at_zero_and_density_above_it_sum_to_one(power, prediction):
     family, given = FAMILIES["boxcox"], arguments("boxcox", prediction, 1.5, power=power, level=3.0)
 
     def density(y):
-        return float(np.exp(family.log_likelihood(y, given, family.sides(y, 0))))
+        return float(np.exp(family.log_likelihood(y, given, -int(family.censors_zero and y == 0))))
 
     above = integrate.quad(density, 0, 3)[0] + integrate.quad(density, 3, np.inf)[0]
     assert density(0.0) + above == pytest.approx(1, abs=1e-5)

@@ -19,7 +19,7 @@ from hortega.cli.options import (
     parse_times,
     stated,
 )
-from hortega.cli.output import Saving, require_converged
+from hortega.cli.output import Saving, require_usable
 from hortega.cli.sources import KINDS, Sources, check_times, times_ahead
 from hortega.core.errors import InputError, require_known
 
@@ -85,7 +85,7 @@ def fit(
         else:
             result = ht.calibrate(model, data, method=method, **options, **common)
     saving.deliver(result)
-    require_converged(result)
+    require_usable(result)
 
 
 def forecast(
@@ -139,7 +139,7 @@ def forecast(
         else:
             result = ht.forecast(source, ahead, kind, **options, **common)
         saving.deliver(result)
-    require_converged(*fits.values())
+    require_usable(*fits.values())
 
 
 def identify(
@@ -189,7 +189,7 @@ def compare(
     with computing.connected() as common:
         fits = sources.fitted(common | stated(ess=ess))
         saving.deliver(ht.compare(fits, method, last=last, refits=refits, **common))
-    require_converged(*fits.values())
+    require_usable(*fits.values())
 
 
 def design(
@@ -230,7 +230,7 @@ def design(
         ahead = times_ahead(list(fits.values()), until, 50)[1:] if asked is None else asked
         source = fits if len(fits) > 1 else next(iter(fits.values()))
         saving.deliver(ht.design(source, ahead, **options, **common))
-    require_converged(*fits.values())
+    require_usable(*fits.values())
 
 
 def _sources(files: list[Path], reading: Reading, under: str | None) -> tuple[Sources, str | None]:

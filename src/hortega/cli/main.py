@@ -62,8 +62,8 @@ def overview(
       hortega run counts.csv model.ode --out results
       hortega fit --help
 
-    The exit status is 0 when done, 1 if the analysis failed or did not converge, and 2 for bad
-    input.
+    The exit status is 0 when done, 1 if the analysis failed, did not converge or explains nothing,
+    and 2 for bad input.
     """
 
 

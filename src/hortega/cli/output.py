@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
+import hortega as ht
 from hortega.cli.console import FAILED, remark, say
 from hortega.core.errors import InputError
 from hortega.core.storage import write_bytes
@@ -73,9 +74,11 @@ class Saving:
             remark(result.headline)
 
 
-def require_converged(*results: Any) -> None:
-    """End with the status of a failed analysis if a fit or a search did not converge."""
-    if not all(result.converged for result in results):
+def require_usable(*results: Any) -> None:
+    """End as a failed analysis if a fit or a search did not converge, or all explain nothing."""
+    fits = [result for result in results if isinstance(result, ht.Fit)]
+    is_useless = fits and not any(fit.judgement.usable for fit in fits)
+    if is_useless or not all(result.converged for result in results):
         raise Exit(FAILED)
 
 

@@ -38,3 +38,8 @@ def ranges(starts: Integers, lengths: Integers) -> Integers:
 def choose_seed(seed: int | None) -> int:
     """The caller's seed, or a fresh one for the result to record so that it can be repeated."""
     return secrets.randbits(31) if seed is None else as_count(seed, "seed", least=0)
+
+
+def rounded(value: float, digits: int = 3) -> float:
+    """A number with so many significant digits, to be written in a line that people read."""
+    return float(f"{value:.{digits}g}")

@@ -33,6 +33,7 @@ class Observations(Result):
         units: The unit of "time" and of each variable, where the table gave one.
         name: What messages call the data: the file's name, if there was a file.
         origin: If the times were dates, the one that is time 0, in ISO form.
+        headers: What the columns `study` and `condition` were called in the file.
         notes: What the reader decided about the table, in sentences.
     """
 
@@ -43,6 +44,7 @@ class Observations(Result):
         *,
         name: str = "data",
         origin: str | None = None,
+        headers: Mapping[str, str] | None = None,
         notes: tuple[str, ...] = (),
         warnings: tuple[str, ...] = (),
     ) -> None:
@@ -51,6 +53,7 @@ class Observations(Result):
         self.units = dict(units or {})
         self.name = name
         self.origin = origin
+        self.headers = dict(headers or {})
         self.notes = notes
 
     @property
@@ -135,7 +138,7 @@ class Observations(Result):
         if (means["left"] | means["right"]).any():
             # A mean that includes a limit is itself a limit, on the same side.
             means["censoring"] = np.select([means["left"], means["right"]], ["left", "right"], "")
-        return self._with(means[[column for column in COLUMNS if column in means]])
+        return self.with_table(means[[column for column in COLUMNS if column in means]])
 
     def without(
         self,
@@ -170,7 +173,7 @@ class Observations(Result):
             raise DataError(f"The mask must hold true or false for each of the {len(self)} rows.")
         if not keep.any():
             raise DataError("No observations would be left.")
-        return self._with(self.table[keep])
+        return self.with_table(self.table[keep])
 
     def to_csv(self) -> str:
         """The table as long CSV with its units, which `read_data` reads back to the same table."""
@@ -195,12 +198,14 @@ class Observations(Result):
             raise DataError(f"Nothing was measured at time {time:g}; the nearest is {nearest:g}.")
         return found
 
-    def _with(self, table: pd.DataFrame) -> Observations:
+    def with_table(self, table: pd.DataFrame) -> Observations:
+        """Other rows in the form of `table`, with all that is known of these."""
         return Observations(
             table,
             self.units,
             name=self.name,
             origin=self.origin,
+            headers=self.headers,
             notes=self.notes,
             warnings=self.warnings,
         )

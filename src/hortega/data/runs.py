@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 BELOW, EXACT, ABOVE = -1, 0, 1
 """Where the true value lies from the one in a row: censoring on the left, none, on the right."""
 
+SERIES = "series"
+
 Level = TypeVar("Level")
 Array = TypeVar("Array", bound=np.ndarray)
 
@@ -119,9 +121,42 @@ class Runs:
         )
 
     def factor(self, label: str) -> Factor[Any]:
-        """A label, the condition or the variable: whatever a parameter may vary by."""
+        """A label, the condition, the variable or the series: whatever a parameter may vary by."""
+        if label == SERIES and label not in self.labels:
+            return self.series
         fixed: dict[str, Factor[Any]] = {"condition": self.condition, "variable": self.variable}
         return fixed[label] if label in fixed else self.labels[label]
+
+    @cached_property
+    def time_codes(self) -> Integers:
+        """Each row's place among the distinct times."""
+        return _frozen(np.unique(self.times, return_inverse=True)[1])
+
+    def follows(self, groups: Factor[Any]) -> bool:
+        """Whether most rows are of a group that was measured at several times."""
+        times = np.bincount(groups.codes[crossed(groups.codes, self.time_codes).firsts])
+        return bool((times[groups.codes] > 1).mean() > 0.5)
+
+    @cached_property
+    def series(self) -> Factor[str]:
+        """The rows that share a condition, and a group of each label that is followed in time."""
+        parts: list[Factor[Any]] = [self.condition, *filter(self.follows, self.labels.values())]
+        groups = crossed(*(part.codes for part in parts))
+        names = (
+            "/".join(filter(None, (part.levels[part.codes[row]] for part in parts))) or "all"
+            for row in groups.firsts
+        )
+        return Factor(tuple(names), groups.codes)
+
+    @cached_property
+    def previous(self) -> Integers:
+        """The row before, in a series of one variable. It is -1 if either shares its time."""
+        lines = crossed(self.series.codes, self.variable.codes).codes
+        moment, found = moments(lines, self.times), np.full(len(lines), -1)
+        rows, alone = moment.firsts, np.bincount(moment.codes) == 1
+        linked = alone[1:] & alone[:-1] & (lines[rows[1:]] == lines[rows[:-1]])
+        found[rows[1:][linked]] = rows[:-1][linked]
+        return _frozen(found)
 
     def split(self, labels: Iterable[str]) -> Runs:
         """The same rows, with a run for each condition and group of these labels."""

@@ -92,7 +92,8 @@ def pointwise_blocks(
     for rows in blocks:
         problem, own = fit.problem, values
         if len(blocks) > 1:
-            problem = on_other_rows(fit.problem, fit.data.subset(np.isin(np.arange(count), rows)))
+            part = fit.data.subset(np.isin(np.arange(count), rows))
+            problem = on_other_rows(fit.problem, part, alone=False)
             own = problem.space.carry(fit.problem.space, values, rng)
         yield rows, problem.pointwise(own).T, problem.replicate(own, rng).T
 

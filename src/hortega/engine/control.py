@@ -9,8 +9,6 @@ from hortega.engine.symbolic.tangents import leeway
 SAFETY = 0.9
 LEAST_FACTOR, GREATEST_FACTOR = 0.1, 8.0
 WARY_START, WARY_FACTOR = 1e-3, 2.0
-# By default a state keeps its relative accuracy down to this share of its largest size so far.
-DEPTH = 1e-6
 TINY = 1e-290
 EPSILON = 2.0**-52
 REJECTIONS_AT_ZERO = 8

@@ -7,11 +7,10 @@ from hortega.core.arrays import Floats
 from hortega.core.workers import checkpoint
 from hortega.engine.codegen.code import Code, Index, Slot, Slots
 from hortega.engine.codegen.compiler import Processor, Program, address_of
-from hortega.engine.control import DEPTH
 from hortega.engine.driver import PAUSED, Driver
 from hortega.engine.methods import Method, affordable, stepper_for
 from hortega.engine.symbolic.system import Structure, System
-from hortega.engine.task import Statuses, Task
+from hortega.engine.task import DEPTH, GREAT_DEPTH, Statuses, Task
 
 # Workspace words swept in one native call: some tens of milliseconds, so that Ctrl-C is prompt.
 WORK_PER_CALL = 30_000_000
@@ -39,9 +38,10 @@ class Kernel:
     def run(self, task: Task, values: Floats, statuses: Statuses, samples: range) -> Floats:
         """Solve these samples into their places in the arrays. Returns the workspace."""
         space, address = self.program.workspace()
-        rtol, atol, max_steps = task.accuracy
+        rtol, atol, max_steps, is_deep = task.accuracy
+        depth = GREAT_DEPTH if is_deep else DEPTH
         self.view(space, self.frame.given)[:] = [
-            *(task.start, rtol, max_steps, DEPTH * rtol if atol is None else 0),
+            *(task.start, rtol, max_steps, depth * rtol if atol is None else 0),
             *(atol or [0] * self.frame.size),
             *task.fixed,
         ]

@@ -30,6 +30,7 @@ from hortega.engine.task import (
     checked_accuracy,
     checked_inputs,
     checked_times,
+    takes_logarithm,
 )
 from hortega.model.algebra import constant
 from hortega.model.functions import symbol
@@ -50,7 +51,11 @@ class Solution(NamedTuple):
 
 
 class Solver:
-    """Solves one model for batches of parameters. It pickles, and threads may share it."""
+    """Solves one model for batches of parameters. It pickles, and threads may share it.
+
+    Args:
+        deep: Keep the states' relative accuracy however far they fall, as a logarithm does anyway.
+    """
 
     def __init__(
         self,
@@ -60,12 +65,14 @@ class Solver:
         rtol: float = 1e-6,
         atol: ArrayLike | None = None,
         max_steps: int = 1_000_000,
+        deep: bool = False,
     ) -> None:
         if (states := len(model.equations) >> order_of(model.parameters)) > MAX_STATES:
             raise ModelError(f"Solving this takes {states:,} states; the limit is {MAX_STATES:,}.")
         self.model = model
         self.outputs = tuple(map(symbol, model.equations) if outputs is None else outputs)
-        self.accuracy = checked_accuracy(model, rtol, atol, max_steps)
+        is_deep = deep or takes_logarithm(model, self.outputs)
+        self.accuracy = checked_accuracy(model, rtol, atol, max_steps)._replace(is_deep=is_deep)
         self._settler: Solver | None = None
         if model.steady_start:
             before, self._settled, model = before_and_after(model)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sympy import Expr, log
 
 from hortega.core.arrays import Floats, Integers, as_count, as_floats, ranges
 from hortega.core.errors import InputError, require_known
@@ -19,12 +20,18 @@ Values = Mapping[str, ArrayLike]
 Statuses = NDArray[np.int8]
 
 
+# By default a state keeps its relative accuracy down to this share of its largest size so far.
+# Where its logarithm is wanted, that is the second.
+DEPTH, GREAT_DEPTH = 1e-6, 1e-100
+
+
 class Accuracy(NamedTuple):
     """`atol` has a number for each state, or is None to follow each state's scale."""
 
     rtol: float
     atol: tuple[float, ...] | None
     max_steps: int
+    is_deep: bool = False
 
 
 class Schedule(NamedTuple):
@@ -106,6 +113,14 @@ class Task(NamedTuple):
     def spread(self, marked: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Which of the values' times belong to the marked samples."""
         return marked.repeat(self.schedule.lengths(np.arange(self.samples)))
+
+
+def takes_logarithm(model: Model, outputs: Sequence[Expr]) -> bool:
+    """Whether any of the outputs holds the logarithm of a state, or of a product of them."""
+    reached = model.reach(*outputs)
+    formulas = [*outputs, *(x for name, x in model.expressions.items() if name in reached)]
+    inner = (node.args[0] for formula in formulas for node in formula.atoms(log))
+    return not model.reach(*inner).isdisjoint(model.states)
 
 
 def checked_accuracy(model: Model, rtol: float, atol: ArrayLike | None, max_steps: int) -> Accuracy:

@@ -14,7 +14,7 @@ from hortega.core.workers import Workers, cancellable, count_workers
 from hortega.inference import metropolis
 from hortega.inference.density import density_of
 from hortega.inference.fit import Fit, conclude
-from hortega.likelihood.preparation import prepare
+from hortega.inference.pilot.piloting import piloted
 from hortega.likelihood.problem import Problem
 from hortega.sampling.chains import MOST_NUMBERS, Chains
 from hortega.sampling.default import sample
@@ -96,7 +96,7 @@ def calibrate(
 
 
 def _prepared(model: Any, data: Any, rtol: float | None) -> Problem:
-    problem = prepare(model, data, rtol=1e-6 if rtol is None else rtol, correlate=True)
+    problem = piloted(model, data, rtol=1e-6 if rtol is None else rtol, correlate=True)
     if not len(problem.space):
         raise ModelError("The model has no parameter to estimate.")
     if (shared := problem.space.shared) > MOST_SHARED:

@@ -33,11 +33,7 @@ def density_of(problem: Problem) -> LogDensity:
 class PosteriorDensity(LogDensity):
     def __init__(self, problem: Problem) -> None:
         self.problem, self.space = problem, problem.space
-        self.size, self.scales, self.nominal = (
-            len(self.space),
-            self.space.scales,
-            self.space.nominal,
-        )
+        self.size, self.scales, self.nominal = len(self.space), self.space.scales, problem.start
         self.solves, self.spans = problem.evaluator.solves, self.space.spans
 
     @cached_property
@@ -205,8 +201,8 @@ class HierarchicalPosterior(PosteriorDensity, Hierarchy):
         runs, count = self.problem.data.runs, len(self._leaves.levels)
         if count <= 1.5 * leaves:
             return self
-        # Every condition and variable has to stay, in its order, for the sake of its parameters.
-        firsts = crossed(runs.condition.codes, runs.variable.codes).firsts
+        # Every cell and variable has to stay, in its order, for the sake of its parameters.
+        firsts = crossed(self.space.cells.codes, runs.variable.codes).firsts
         kept = np.append(np.arange(1, leaves) * count // leaves, self._leaves.codes[firsts])
         return type(self)(self.problem.on_rows(np.isin(self._leaves.codes, kept)))
 

@@ -59,6 +59,8 @@ def descend(
         "secant": SLOW_GAIN * max(1, len(arrow.own)),
         "longest": np.where(np.arange(surface.size) < surface.shared, LONGEST_STEP, np.inf),
     }
+    # Only then is each residual a function of its own prediction alone.
+    is_plain = not surface.space.effects and surface.problem.evaluator.previous.max() < 0
     together = max(1, MOST_CELLS // (arrow.length + surface.shared * len(surface.problem.data)))
     for first in range(0, len(starts), together):
         part = slice(first, first + together)
@@ -69,7 +71,7 @@ def descend(
             starts[part],
             free=free[part],
             arrow=arrow,
-            bend=None if surface.space.effects else walk.bend,
+            bend=walk.bend if is_plain else None,
             **usual | options,
         )
         ends.append(Ends(found.points, found.costs, found.converged, found.rounds))

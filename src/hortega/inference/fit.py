@@ -17,6 +17,8 @@ from hortega.core.results import Result
 from hortega.core.storage import PathLike
 from hortega.data.observations import Observations
 from hortega.inference import saving
+from hortega.inference.verdict import judging
+from hortega.inference.verdict.judging import Judgement
 from hortega.likelihood.preparation import on_other_rows
 from hortega.likelihood.problem import Problem
 from hortega.model.model import Model
@@ -74,6 +76,28 @@ class Fit(Result):
     def data(self) -> Observations:
         """The rows that were fitted."""
         return self.problem.data
+
+    @cached_property
+    def judgement(self) -> Judgement:
+        """What `ok` and `verdict` are read from."""
+        if self.converged:
+            rng = np.random.default_rng(self.seed or 0)
+            return judging.judge(self.problem, self.sample(judging.DRAWS), rng)
+        names, worst = self.problem.space.names, int(self.diagnosis.r_hat.argmax())
+        text = (
+            f"NOT CONVERGED, so do not rely on this fit. The chains differ most in {names[worst]}."
+        )
+        return Judgement(False, False, f"{text} {_CONTINUE}")
+
+    @property
+    def ok(self) -> bool:
+        """Whether the chains converged and the model describes the data."""
+        return self.judgement.ok
+
+    @property
+    def verdict(self) -> str:
+        """That in words, with the likely cause and the line to change if not."""
+        return self.judgement.text
 
     @cached_property
     def posterior(self) -> xr.Dataset:
@@ -151,9 +175,10 @@ class Fit(Result):
 
     @property
     def headline(self) -> str:
-        """Whether the chains converged, any separate answers, and what was left out or assumed."""
+        """The verdict, any separate answers, and what was left out or assumed."""
         lines = [
-            f"{'Converged' if self.converged else 'NOT CONVERGED'}: {self.convergence}",
+            self.verdict,
+            self.convergence,
             *self.ambiguity,
             *self.problem.remarks,
         ]

@@ -144,4 +144,4 @@ def _with_variance(problem: Problem, variance: Any) -> Problem:
     if not names:
         raise InputError("variance= has no effect: every variable has an observe line already.")
     lines = "\n".join(f"observe {name} ~ normal({name}, {scale})" for name in names)
-    return prepare(model.with_lines(lines), problem.given, rtol=problem.rtol)
+    return prepare(model.with_lines(lines), problem.given, rtol=problem.rtol, design=False)

@@ -15,8 +15,8 @@ from hortega.core.progress import progress
 from hortega.core.results import Result
 from hortega.core.workers import Workers, spread
 from hortega.inference.descent import Ends, descend
+from hortega.inference.pilot.piloting import piloted
 from hortega.inference.surface import MOST_TIED, Surface
-from hortega.likelihood.preparation import prepare
 from hortega.likelihood.problem import Problem
 from hortega.model.model import Condition, Model
 
@@ -144,7 +144,7 @@ def optimise(
             from 128 to 512, until three do. With many groups it is 8 or 32.
     """
     require_known(objective, OBJECTIVES, "objective")
-    seed, problem = choose_seed(seed), prepare(model, data)
+    seed, problem = choose_seed(seed), piloted(model, data)
     surface = surface_of(problem, priors=objective == "posterior")
     minima = search(surface, starts, seed, workers)
     best, names = minima.points[:1], problem.space.names
@@ -268,7 +268,9 @@ def _starts(
 ) -> tuple[Floats, Floats]:
     """Half are the best of many draws from the prior, and half are any that can be solved."""
     space = surface.space
-    points = surface.to_points(np.vstack([space.nominal, space.draw(SCREENED * count, rng)]))
+    points = surface.to_points(
+        np.vstack([surface.problem.start, space.draw(SCREENED * count, rng)])
+    )
     # With one level of noise for all, the draws are ranked by their curves.
     points[1:, surface.of_noise] = points[0, surface.of_noise]
     points[:, surface.shared :] = 0.0

@@ -1,13 +1,14 @@
 """Fitting again in the way that a fit was made, as cross-validation must."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from hortega.core.workers import Workers
 from hortega.data.observations import Observations
 from hortega.inference.calibration import calibrate
 from hortega.inference.fit import Fit
 from hortega.likelihood.preparation import prepare
-from hortega.model.model import Model
+from hortega.model.model import Fact, Model
 
 REFIT_ESS = 400
 
@@ -20,8 +21,18 @@ class _Pair:
     data: Observations
 
 
-def refit(fit: Fit, model: Model, data: Observations, seed: int) -> Fit:
-    """A posterior on other data, with the settings of `fit` but only the draws a score needs."""
+def refit(
+    fit: Fit,
+    model: Model,
+    data: Observations,
+    seed: int,
+    workers: Workers = 1,
+    start: Fit | None = None,
+) -> Fit:
+    """Another posterior, with the settings of `fit` but only the draws that a score needs."""
+    left = [x for x in fit.data.conditions if x in model.conditions and x not in data.conditions]
+    unmeasured = tuple(Fact(name, "unmeasured") for name in left if data.conditions)
+    model = replace(model, facts=(*model.facts, *unmeasured))
     given = (_Pair(model, data), None) if fit.problem.as_given else (model, data)
     settings = {**fit.settings, "rtol": fit.problem.rtol}
     settings["ess"] = min(settings.get("ess", REFIT_ESS), REFIT_ESS)
@@ -31,4 +42,5 @@ def refit(fit: Fit, model: Model, data: Observations, seed: int) -> Fit:
         # A group or a condition that was left out takes its parameters with it.
         names = prepare(*given, correlate=True).space.names
         settings["proposal"] = {name: sd for name, sd in proposal.items() if name in names}
-    return calibrate(*given, **settings, seed=seed, workers=1)
+    start = start if settings["method"] == "default" else None
+    return calibrate(*given, **settings, seed=seed, workers=workers, start=start)

@@ -27,7 +27,7 @@ from hortega.model.parser import parse_model
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT = 1
+FORMAT = 2  # which differs from 1 only in what its model text may say
 MOST_POINTWISE = 10_000_000  # numbers; a larger log-likelihood is left to be recomputed
 MOST_BYTES = 8e9
 # Only for gzip's checksum, so that lost blocks are not read as zeros. Zeros pass HDF5's own.
@@ -89,6 +89,7 @@ def write(
         "index_name": given.index.name,
         "units": problem.data.units,
         "origin": problem.given.origin,
+        "headers": problem.given.headers,
         "assumed": problem.assumed,
         "remarks": problem.remarks,
         "rtol": problem.rtol,
@@ -136,9 +137,9 @@ def read(path: PathLike) -> tuple[Problem, Floats, dict[str, Any]]:
         attributes = dict(file.attrs)
     if "hortega_format" not in attributes:
         raise InputError(f"{path} is a NetCDF file, but not a fit that Hortega saved.")
-    if (version := np.ravel(attributes["hortega_format"])[0]) != FORMAT:
+    if (version := np.ravel(attributes["hortega_format"])[0]) not in range(1, FORMAT + 1):
         raise InputError(
-            f"{path} has format {version}, and this version of Hortega reads format {FORMAT}. "
+            f"{path} has format {version}, and this version of Hortega reads up to {FORMAT}. "
             "Upgrade Hortega."
         )
     with xr.open_datatree(Path(path).resolve(), engine="h5netcdf", phony_dims="sort") as tree:
@@ -153,7 +154,8 @@ def read(path: PathLike) -> tuple[Problem, Floats, dict[str, Any]]:
         index=pd.Index(stored["source_row"].to_numpy(), name=about["index_name"]),
     )
     used = stored["used"].to_numpy()
-    given = Observations(table, about["units"], name=about["data_name"], origin=about.get("origin"))
+    known = {key: about.get(key) for key in ("origin", "headers")}
+    given = Observations(table, about["units"], name=about["data_name"], **known)
     model, original = (
         replace(parse_model(attributes[key], name=str(path)), name=about["model_name"])
         for key in ("model", "original_model")

@@ -19,7 +19,7 @@ from hortega.data.reader.reading import read_data
 from hortega.data.runs import Runs
 from hortega.interop.petab_formulas import RESERVED_WORDS, petab_prior
 from hortega.interop.sbml_export import Identifiers, sbml_text
-from hortega.likelihood.densities import sampling
+from hortega.likelihood.means import sampling
 from hortega.likelihood.preparation import prepare
 from hortega.model import algebra as a
 from hortega.model.functions import TIME, Where, names_in, symbol
@@ -60,7 +60,7 @@ def write_petab(model: Model, data: Any, folder: PathLike, *, overwrite: bool = 
     if not isinstance(model, Model):
         raise InputError(f"write_petab needs a Model and then the data, not {model!r:.60}.")
     observations = read_data(data)
-    problem = prepare(_with_normal_noise(model, observations.variables), observations)
+    problem = prepare(_with_normal_noise(model, observations.variables), observations, design=False)
     warn(*problem.notes)
     files = _Export(problem.model, problem.data).files()
     with ExitStack() as stack:  # no file takes its place until all are written
@@ -95,6 +95,13 @@ def _chosen(values: list[Expr], first: int = 0) -> Expr:
 
 def _refuse_unsupported(model: Model, runs: Runs) -> None:
     problems = [f"'{e.parameter} varies by {e.label}'" for e in model.random_effects]
+    problems += [f"'{name} differs by {label}'" for name, label in model.strata]
+    problems += [
+        f"{option}= in the noise of '{variable}'"
+        for variable, noise in model.observations.items()
+        for option in ("memory", "upper")
+        if option in noise.options
+    ]
     problems += [
         f"{noise.family} noise (of '{variable}')"
         for variable, noise in model.observations.items()

@@ -83,14 +83,11 @@ class _Merger:
         ]
         inputs = [*(name for name in named if name not in self.redefined), *self.bindings]
         merged = replace(
-            model,
+            model.ungrouped(),
             expressions=expressions,
             starts=starts,
             parameters=dict.fromkeys(inputs, math.nan),
             priors={},
-            conditions={},
-            differing=(),
-            random_effects=(),
         )
         return Template(merged, dict(self.bindings))
 

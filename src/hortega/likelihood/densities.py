@@ -8,19 +8,20 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from sympy import S
+from sympy import S, Symbol
 
-from hortega.core.arrays import Floats
-from hortega.data.runs import Runs
 from hortega.engine.terms import Formula, argument, datum, differentiated
-from hortega.model.model import Model
-from hortega.model.noise import FAMILIES, Arguments, Array, Family
+from hortega.model.noise import FAMILIES, Arguments, Array, Family, Row
 from hortega.model.tracing import Traced, expression_of
 
 # The numbers of a row, in the order of its data.
-TIME, VALUE, COUNT, STANDARD_ERROR = map(datum, range(4))
+TIME, VALUE, COUNT, STANDARD_ERROR = OWN = tuple(map(datum, range(4)))
+# Where rows are linked, the same of the row before follow.
+BEFORE = tuple(map(datum, range(4, 8)))
+LINKS = ("memory", "prediction", "scale")
+"""The arguments that follow a linked row's own. The last two are those of the row before."""
 
-MOST_ARGUMENTS = max(len(family.arguments) for family in FAMILIES.values())
+MOST_ARGUMENTS = max(len(family.arguments) for family in FAMILIES.values()) + 1
 LOG_LIKELIHOOD, WIDTH = "log-likelihood", "width"
 ARGUMENTS = tuple(f"argument {place}" for place in range(MOST_ARGUMENTS))
 PREDICTION = ARGUMENTS[0]
@@ -31,35 +32,39 @@ LOADINGS = ("location loading", "scale loading", "shape loading")
 
 
 class Density(NamedTuple):
-    """How a row is scored: its family, the side that it is censored on, and if it is a mean."""
+    """How a row is scored.
+
+    Attributes:
+        side: The one that it is censored on.
+        is_mean: Whether it, or the row that it follows, is a mean.
+        linked: Whether its arguments are followed by the `LINKS`.
+        follows: Whether it is scored given the row before.
+    """
 
     family: str
     side: int
     is_mean: bool
-
-
-def sampling(model: Model, runs: Runs) -> tuple[Floats, Floats]:
-    """For each row: the number that divides the noise variance, and the error added to it.
-
-    Where a variable has reported sds, they carry the spread between animals. The estimated noise
-    is then what no number of animals averages away, and is not divided.
-    """
-    families = (FAMILIES[model.observations[name].family] for name in runs.variable.levels)
-    reported = np.bincount(runs.variable.codes, ~np.isnan(runs.sd)) > 0
-    added = (reported & [family.support != "counts" for family in families])[runs.variable.codes]
-    sem = np.nan_to_num(runs.sd) / np.sqrt(runs.n)
-    return np.where(added, 1.0, runs.n), np.where(added, sem, 0.0)
+    linked: bool = False
+    follows: bool = False
 
 
 @cache
 def outer_formula(density: Density, values: Sequence[str], slopes: Sequence[str]) -> Formula:
     """The named quantities of a row, and the slopes of others, from the arguments of its noise."""
     family = FAMILIES[density.family]
-    count = len(family.arguments)
+    own = len(family.arguments)
+    count = own + len(LINKS) * density.linked
     inputs = [argument(place) for place in range(count * (1 + (LOADINGS[0] in values)))]
-    y, n, sem = map(Traced, (VALUE, COUNT, STANDARD_ERROR))
-    plain = dict(zip(family.arguments, map(Traced, inputs[:count]), strict=True))
-    given = family.of_mean(plain, y, n, sem) if density.is_mean else plain
+    plain = dict(zip([*family.arguments, "memory"], map(Traced, inputs[:count]), strict=False))
+
+    def reading(data: Sequence[Symbol], given: Arguments) -> Row:
+        _, y, n, sem = map(Traced, data)
+        return Row(y, family.of_mean(given, y, n, sem) if density.is_mean else given)
+
+    y, given = row = reading(OWN, plain)
+    if density.follows:
+        earlier = plain | dict(zip(LINKS[1:], map(Traced, inputs[own + 1 : count]), strict=True))
+        y, given = family.after(row, reading(BEFORE, earlier), Traced(TIME) - Traced(BEFORE[0]))
 
     def quantity(name: str) -> Array:
         if name in ARGUMENTS:
@@ -82,13 +87,14 @@ def outer_formula(density: Density, values: Sequence[str], slopes: Sequence[str]
         score = _score(family, given, SCORES.index(name))
         parts = [(weight, weights(given[key])) for key, weight in score.items()]
         return [
-            sum((weight * own[j] for weight, own in parts if own[j].expression is not S.Zero), 0.0)
+            sum((weight * of[j] for weight, of in parts if of[j].expression is not S.Zero), 0.0)
             for j in range(len(inputs))
         ]
 
     formula = differentiated(inputs, [expression_of(quantity(name)) for name in values], {}, ())
     carried = tuple(tuple(map(expression_of, slope(name))) for name in slopes)
-    return replace(formula, slopes=carried, steady=(*inputs[1:count], *inputs[count + 1 :]))
+    steady = (x for place, x in enumerate(inputs) if place % count not in (0, own + 1))
+    return replace(formula, slopes=carried, steady=tuple(steady))
 
 
 def _finite(weight: Array) -> Array:

@@ -26,8 +26,10 @@ from hortega.engine.terms import Formula, Layout, Terms, differentiated, new_tab
 from hortega.likelihood import densities
 from hortega.likelihood.chain_rule import ChainRule
 from hortega.likelihood.conditions import template_of
-from hortega.likelihood.densities import Density, outer_formula, sampling
+from hortega.likelihood.densities import Density, outer_formula
 from hortega.likelihood.effects import Effect
+from hortega.likelihood.links import BEFORE, with_links
+from hortega.likelihood.means import sampling
 from hortega.likelihood.sources import SourceTable
 from hortega.likelihood.space import Space
 from hortega.likelihood.trajectories import Trajectories
@@ -78,25 +80,36 @@ class Evaluator:
     Args:
         along: An effect. Each row's arguments are then followed by their slopes in the deviation
             of the row's group, which give its `LOADINGS`.
+        alone: Score each row by itself, even where its noise links it to the one before.
+
+    Attributes:
+        previous: For each row, the one that it is scored given, or else -1.
     """
 
-    def __init__(self, space: Space, runs: Runs, along: Effect | None = None) -> None:
+    def __init__(
+        self, space: Space, runs: Runs, along: Effect | None = None, *, alone: bool = False
+    ) -> None:
         self.space, self.runs = space, runs
         template = template_of(space.model, runs.condition.levels)
         self.sources = sources = SourceTable(space, template, runs)
         model, self._given = template.model, dict[str, Callable[[Integers], Integers]]()
         dynamic = [*model.dynamic_parameters, *_assigned(model)]
         by = [effect.label for name in dynamic for effect in sources.effects(name)]
+        by += [label for _, label in space.model.strata]
         noises = [model.observations[name] for name in runs.variable.levels]
-        self._arguments = [self._with_inputs(noise) for noise in noises]
+        self._linked = [noise.is_linked and not alone for noise in noises]
+        self._arguments = list(map(self._with_inputs, noises, self._linked))
         self.moves_noise = False
         if along:
             model = self._along(along, model)
-        self._definitions = {symbol(name): x for name, x in model.expressions.items()}
-        reached = (model.reach(*arguments) for arguments in self._arguments)
-        self._operands = [sorted(names - model.expressions.keys()) for names in reached]
-        solved = {*model.states, *_assigned(model)}
-        outputs = sorted(solved & {name for names in self._operands for name in names})
+        read, self._arguments = with_links(
+            model, _assigned(model), self._arguments, self._linked, bool(along)
+        )
+        self._definitions = {symbol(name): x for name, x in read.expressions.items()}
+        defined = {*read.expressions, densities.BEFORE[0].name}
+        self._operands = [sorted(read.reach(*arguments) - defined) for arguments in self._arguments]
+        operands = {name.removeprefix(BEFORE) for names in self._operands for name in names}
+        outputs = sorted(operands & {*model.states, *_assigned(model)})
         self.trajectories = (
             Trajectories(model, outputs, runs.split(by), self._bind, sources) if outputs else None
         )
@@ -181,9 +194,10 @@ class Evaluator:
         source = self.sources.constant(value)
         self._given[name] = partial(_everywhere, source)
 
-    def _with_inputs(self, noise: Noise) -> list[Expr]:
+    def _with_inputs(self, noise: Noise, linked: bool) -> list[Expr]:
         """The arguments, with inputs for those that are numbers, so that kernels are shared."""
         found = [noise.arguments[key] for key in FAMILIES[noise.family].arguments]
+        found += [noise.options.get("memory", S.Zero)] * linked
         for place, expression in enumerate(found):
             if (number := constant(expression)) is not None:
                 found[place] = internal(f"number{len(self._given)}")
@@ -220,25 +234,42 @@ class Evaluator:
         moment = self.trajectories.moment if self.trajectories else runs.moment
         n, sem = sampling(self.space.model, runs)
         sides, order, operands = np.empty_like(runs.censoring), [], []
-        for rows, noise, names in zip(runs.variable.rows, noises, self._operands, strict=True):
-            order.append(rows := rows[np.argsort(moment.codes[rows], kind="stable")])
-            sides[rows] = FAMILIES[noise.family].sides(runs.values[rows], runs.censoring[rows])
+        for rows, noise in zip(runs.variable.rows, noises, strict=True):
+            sides[rows] = noise.sides(runs.values[rows], runs.censoring[rows])
+        self.previous = np.full(len(sides), -1)
+        if any(self._linked):
+            # A limit tells too little of its row's noise to carry on.
+            is_usable = np.array(self._linked)[runs.variable.codes] & (sides[runs.previous] == 0)
+            self.previous = np.where(is_usable, runs.previous, -1)
+        earlier = np.where(self.previous < 0, np.arange(len(sides)), self.previous)
+
+        def operand(name: str, rows: Integers) -> Integers:
+            if name.startswith(BEFORE):
+                return operand(name.removeprefix(BEFORE), earlier[rows])
+            if name not in places:
+                return self._bind(name, rows)
             # Until every source is known, an output counts down from -1.
-            own = [
-                -1 - places[name] * len(moment.levels) - moment.codes[rows]
-                if name in places
-                else self._bind(name, rows)
-                for name in names
-            ]
-            operands.append(np.array(own, dtype=np.int64).T.ravel())
+            return -1 - places[name] * len(moment.levels) - moment.codes[rows]
+
+        for rows, names in zip(runs.variable.rows, self._operands, strict=True):
+            order.append(rows := rows[np.argsort(moment.codes[rows], kind="stable")])
+            operands.append(np.array([operand(x, rows) for x in names], dtype=np.int64).T.ravel())
         self._order, joined = np.concatenate(order), np.concatenate(operands)
         self._height = self.sources.count + len(outputs) * len(moment.levels)
         variable, is_mean = runs.variable.codes, (n != 1) | (sem != 0)
-        kinds = crossed(variable, sides + 1, is_mean.astype(np.int64))
+        is_mean, follows = is_mean | is_mean[earlier], self.previous >= 0
+        kinds = crossed(variable, sides + 1, 2 * is_mean + follows)
         found = [
-            Density(noises[variable[row]].family, int(sides[row]), bool(is_mean[row]))
+            Density(
+                noises[variable[row]].family,
+                int(sides[row]),
+                bool(is_mean[row]),
+                self._linked[variable[row]],
+                bool(follows[row]),
+            )
             for row in kinds.firsts
         ]
+        data = np.column_stack([runs.times, runs.values, n, sem])
         self._densities = sorted(set(found))
         outer = np.array([self._densities.index(density) for density in found])[kinds.codes]
         counts = np.array([len(names) for names in self._operands])[variable[self._order]]
@@ -246,7 +277,7 @@ class Evaluator:
             np.column_stack([variable, outer])[self._order],
             np.append(0, np.cumsum(counts)),
             np.where(joined < 0, self.sources.count - 1 - joined, joined),
-            np.column_stack([runs.times, runs.values, n, sem])[self._order],
+            (np.hstack([data, data[earlier]]) if any(self._linked) else data)[self._order],
         )
 
     def _compile(self, query: Query) -> Terms:

@@ -12,12 +12,13 @@ from hortega.core.arrays import Booleans, Floats
 from hortega.core.errors import DataError, InputError, ModelError, require_known
 from hortega.data.observations import Observations
 from hortega.data.reader.reading import read_data
-from hortega.data.runs import EXACT
+from hortega.data.runs import EXACT, SERIES
 from hortega.data.units import read_beside
-from hortega.engine.task import checked_accuracy, is_whole_step
-from hortega.likelihood.assumptions import check_design, complete, matching_rows
-from hortega.likelihood.densities import sampling
+from hortega.engine.task import DEPTH, checked_accuracy, is_whole_step, takes_logarithm
+from hortega.likelihood import agreement
+from hortega.likelihood.assumptions.completion import Evidence, complete
 from hortega.likelihood.evaluation import Evaluator
+from hortega.likelihood.means import sampling
 from hortega.likelihood.problem import MOST_STEPS, Problem
 from hortega.likelihood.space import Space
 from hortega.model.model import Model
@@ -30,13 +31,16 @@ def prepare(
     *,
     rtol: float = 1e-6,
     as_given: bool = False,
+    design: bool = True,
     correlate: bool = False,
+    evidence: Evidence | None = None,
 ) -> Problem:
     """The likelihood of some data under a model, with whatever the model leaves unsaid assumed.
 
     Args:
         model: A model, or a PEtab problem in place of both model and data.
         as_given: Score every row that has an `observe` line, and neither check nor drop any.
+        design: Read the experiment off the table: its units, its start and any value typed from it.
         correlate: Estimate the correlations of random effects, where there are groups enough.
     """
     if data is None and hasattr(model, "model") and hasattr(model, "data"):
@@ -54,21 +58,37 @@ def prepare(
             "is not supported. Write '=' in place of '~' to fit it without, or use dbn."
         )
     given = read_data(data)
-    matched, notes = (list(model.observations), ()) if as_given else matching_rows(model, given)
-    used = given.table["variable"].isin(matched).to_numpy()
-    rows = given if used.all() else given.subset(used)
+    matched, notes = list(model.observations), tuple[str, ...]()
+    stated, rows, first = model, given, list[str]()
     if not as_given:
-        notes += check_design(model, rows)
-    completed, assumed = complete(model, rows.runs, correlate)
+        matched, notes = agreement.matching_rows(model, given)
+        model = agreement.with_table_labels(model, given)
+        if first := agreement.condition_lines(model, given):
+            model = model.with_lines(*first)
+    if len(strays := np.setdiff1d(given.variables, matched)):
+        rows = given.without(variables=strays)
+    rows = agreement.with_conditions(model, rows)
+    if not rows.runs.values.any() and model.observations.keys().isdisjoint(rows.variables):
+        raise DataError(f"Every value in {rows.name} is zero, so there is nothing to fit.")
+    if not as_given:
+        notes += agreement.check_design(model, rows)
+    model, assumed, guesses, rows = complete(
+        model, rows, evidence or Evidence(), design=design and not as_given, correlate=correlate
+    )
+    predictions = [model.observations[name].prediction for name in rows.variables]
+    sizes = rows.runs.values[rows.runs.values > 0]
+    is_deep = takes_logarithm(model, predictions) or (sizes < DEPTH * sizes.max(initial=0)).any()
+    accuracy = checked_accuracy(model, rtol, None, MOST_STEPS)
     problem = Problem(
-        evaluator=Evaluator(Space(completed, rows.runs), rows.runs),
-        original=model,
-        assumed=assumed,
+        evaluator=Evaluator(Space(model, rows.runs), rows.runs),
+        original=stated,
+        assumed=(*first, *assumed),
+        guesses=guesses,
         given=given,
         data=rows,
-        used=used,
+        used=given.table["variable"].isin(matched).to_numpy(),
         as_given=as_given,
-        accuracy=checked_accuracy(model, rtol, None, MOST_STEPS),
+        accuracy=accuracy._replace(is_deep=bool(is_deep) and not as_given),
         notes=notes,
     )
     _check_times(problem)
@@ -77,19 +97,27 @@ def prepare(
     return problem
 
 
-def on_other_rows(problem: Problem, data: Any) -> Problem:
-    """The same model, assumed lines included, on other rows. See `Space.carry`."""
+def on_other_rows(problem: Problem, data: Any, *, alone: bool = True) -> Problem:
+    """The same model, assumed lines included, on other rows. See `Space.carry`.
+
+    Args:
+        alone: Score each row by itself, and not given the one before it.
+    """
     model, other = problem.model, read_beside(data, problem.data)
     # Rows that name no group are taken to come from one that has not been seen.
     lacking = {e.label: "(new)" for e in problem.space.effects if e.label not in other.table}
+    lacking.pop(SERIES, None)
+    other = agreement.with_conditions(model, other)
     if not other.conditions and len(problem.data.conditions) == 1:
         lacking["condition"] = problem.data.conditions[0]
     other = Observations(other.table.assign(**lacking), other.units, name=other.name)
     if not set(other.variables) & set(model.observations):
         require_known(other.variables[0], model.observations, "fitted variable")
-    if model.differing and not other.conditions:
-        check_design(model, other)
-    return prepare(model, other, rtol=problem.rtol, as_given=True)
+    agreement.check_labels(replace(model, facts=()), other)
+    found = prepare(model, other, rtol=problem.rtol, as_given=True)
+    is_linked = alone and found.evaluator.previous.max() >= 0
+    evaluator = Evaluator(found.space, found.data.runs, alone=True) if is_linked else None
+    return replace(found, evaluator=evaluator or found.evaluator)
 
 
 def _refuse(problem: Problem, rows: Booleans, reason: str) -> None:
@@ -118,20 +146,13 @@ def _probes(space: Space, count: int) -> Floats:
     return np.asarray(centre + offsets * space.scales * np.linspace(0, 1, count)[:, None])
 
 
-def _on_rows(problem: Problem, kept: Booleans) -> Problem:
-    data, used = problem.data.subset(kept), problem.used.copy()
-    used[problem.used] = kept
-    evaluator = Evaluator(Space(problem.model, data.runs), data.runs)
-    return replace(problem, evaluator=evaluator, data=data, used=used)
-
-
 def _without_starts(problem: Problem) -> Problem:
     """Drop the rows that a fixed start was read from: they would pass for perfect fits."""
     model, runs = problem.model, problem.data.runs
     source = (runs.times == model.start_time) & (runs.censoring == EXACT)
     if not source.any() or not model.states or model.steady_start:
         return problem
-    starts = _on_rows(problem, source)
+    starts = problem.on_rows(source)
     probes = _probes(starts.space, 4)
     for effect in starts.space.effects:
         if effect.parameter not in model.dynamic_parameters:
@@ -147,7 +168,7 @@ def _without_starts(problem: Problem) -> Problem:
         f"{'value' if source.sum() == 1 else 'values'} of "
         f"{', '.join(problem.data.subset(source).variables)} at time {model.start_time:g}."
     )
-    return replace(_on_rows(problem, ~source), remarks=(remark,))
+    return replace(problem.on_rows(~source), remarks=(*problem.remarks, remark))
 
 
 def _check_support(problem: Problem) -> None:
@@ -165,6 +186,9 @@ def _check_support(problem: Problem) -> None:
             _refuse(problem, own & never & exact, f"{reason} {advice}")
         elif support != "real":
             _refuse(problem, own & (y < 0), f"{name} noise has no negative values. {advice}")
+        if FAMILIES[name].accumulates:
+            falls = own & (runs.previous >= 0) & exact & (y < y[runs.previous])
+            _refuse(problem, falls, f"it is below the one before, so it is no total. {advice}")
         if support == "counts":
             broken = own & (sampling(model, runs)[0] == 1) & exact & (y != np.rint(y))
             _refuse(problem, broken, f"{name} noise needs whole numbers. {advice}")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from hortega.core.arrays import Booleans, Floats, Integers
 from hortega.core.arrow import Arrow
 from hortega.data.observations import Observations
 from hortega.engine.task import Accuracy, checked_accuracy
+from hortega.likelihood.assumptions.guesses import Guess
 from hortega.likelihood.densities import (
     ARGUMENTS,
     LOADINGS,
@@ -21,12 +22,12 @@ from hortega.likelihood.densities import (
     PREDICTION,
     SCORES,
     WIDTH,
-    sampling,
 )
 from hortega.likelihood.evaluation import ROWS, Evaluation, Evaluator, Query
+from hortega.likelihood.means import sampling
 from hortega.likelihood.space import Space
 from hortega.model.model import Model
-from hortega.model.noise import FAMILIES, Arguments, Family
+from hortega.model.noise import FAMILIES, Arguments, Family, Row
 
 MOST_STEPS = 1_000_000
 MOST_SLOPES = 2**21  # held at once, by sample, row and channel
@@ -61,6 +62,8 @@ class Problem:
     Attributes:
         original: The model as it was given.
         assumed: The lines that were added to it.
+        guesses: The values that were given without a prior, and are estimated.
+        summit: By name, the values of a rough fit, if there was one.
         given: The data as they were given.
         data: The rows that are in the likelihood.
         used: Which of the given rows those are.
@@ -72,6 +75,8 @@ class Problem:
     evaluator: Evaluator
     original: Model
     assumed: tuple[str, ...] = ()
+    guesses: tuple[Guess, ...] = ()
+    summit: Mapping[str, float] = field(default_factory=dict)
     given: Observations
     data: Observations
     used: Booleans
@@ -93,15 +98,33 @@ class Problem:
     def rtol(self) -> float:
         return self.accuracy.rtol
 
+    @property
+    def start(self) -> Floats:
+        """The values to search from: those of the `summit`, and the nominal ones for the rest."""
+        space = self.space
+        shared = [
+            self.summit.get(name, self.summit.get(parameter, value))
+            for name, (parameter, _), value in zip(
+                space.names, space.owners, space.nominal, strict=False
+            )
+        ]
+        return space.with_typical_groups(np.array(shared))
+
     def solved(self, rtol: float | None = None, max_steps: int = MOST_STEPS) -> Problem:
         """The same problem from a solver with other limits. Longer solves count as failed."""
         rtol = self.rtol if rtol is None else rtol
-        return replace(self, accuracy=checked_accuracy(self.model, rtol, None, max_steps))
+        accuracy = checked_accuracy(self.model, rtol, None, max_steps)
+        return replace(self, accuracy=accuracy._replace(is_deep=self.accuracy.is_deep))
 
     def pooled(self) -> Problem:
         """The same problem with every group at the typical value, and the same shared columns."""
-        space = Space(replace(self.model, random_effects=()), self.data.runs)
-        return replace(self, evaluator=Evaluator(space, self.data.runs))
+        is_pooled = not self.space.effects
+        return self if is_pooled else self.with_model(replace(self.model, random_effects=()))
+
+    def with_model(self, model: Model) -> Problem:
+        """The same rows under another model, which must lack nothing."""
+        runs = self.data.runs
+        return replace(self, evaluator=Evaluator(Space(model, runs), runs))
 
     def on_rows(self, kept: Booleans) -> Problem:
         """The same model on some of the rows of `data`, and so perhaps with fewer groups."""
@@ -211,12 +234,15 @@ class Problem:
         return self.answer(Query((PREDICTION,), by=ROWS), values).values[:, 0].T
 
     def cdf(self, values: Floats) -> Floats:
-        """The probability of a measurement at or below each row's value, (sample, row)."""
-        return self._by_row(values, lambda f, y, given: np.exp(f.log_tail(y, given, upper=False)))
+        """The probability of a value at or below each row's, given any before it, (sample, row)."""
+        return self._by_row(values, lambda f, row: np.exp(f.log_tail(*row, upper=False)), True)
 
     def replicate(self, values: Floats, rng: np.random.Generator) -> Floats:
-        """Data like the rows, before any censoring, (sample, row)."""
-        return self._by_row(values, lambda family, y, given: family.draw(given, rng))
+        """Values like each row taken alone, before any censoring, (sample, row)."""
+        noises, variable = self.model.observations, self.data.runs.variable
+        uppers = np.array([noises[name].upper for name in variable.levels])[variable.codes]
+        drawn = self._by_row(values, lambda family, row: family.draw(row.given, rng), False)
+        return np.asarray(np.minimum(drawn, uppers))
 
     def like_rows(self, variable: str, given: Arguments) -> Arguments:
         """Solved `Noise.arguments`, for a mean of the median `n` and error of a variable's rows."""
@@ -237,21 +263,30 @@ class Problem:
         return f"{place} ({variable} {relation} {value:g} at time {time:g})"
 
     def _by_row(
-        self, values: Floats, compute: Callable[[Family, Floats, Arguments], Any]
+        self, values: Floats, compute: Callable[[Family, Row], Any], linked: bool
     ) -> Floats:
         runs, columns, parts = self.data.runs, np.atleast_2d(values).T, []
         y, n, sem = (x[:, None] for x in (runs.values, *sampling(self.model, runs)))
+        previous = self.evaluator.previous
+
+        def read(family: Family, table: Floats, rows: Integers) -> Row:
+            keys = (*family.arguments, "memory")
+            given = dict(zip(keys, table[rows].swapaxes(0, 1), strict=False))
+            return Row(y[rows], family.of_mean(given, y[rows], n[rows], sem[rows]))
+
         with np.errstate(all="ignore"):
-            for chunk in self.evaluator.chunks(Query(ARGUMENTS, by=ROWS), columns, self.accuracy):
-                parts.append(found := np.empty(chunk.values[:, 0].shape))
+            for table, _, _ in self.evaluator.chunks(
+                Query(ARGUMENTS, by=ROWS), columns, self.accuracy
+            ):
+                parts.append(found := np.empty(table[:, 0].shape))
                 for variable, rows in runs.variable.items():
                     family = FAMILIES[self.model.observations[variable].family]
-                    given = dict(
-                        zip(family.arguments, chunk.values[rows].swapaxes(0, 1), strict=False)
-                    )
-                    found[rows] = compute(
-                        family, y[rows], family.of_mean(given, y[rows], n[rows], sem[rows])
-                    )
+                    follows = (previous[rows] >= 0) & linked
+                    found[rows[~follows]] = compute(family, read(family, table, rows[~follows]))
+                    if len(rows := rows[follows]):
+                        row, before = (read(family, table, x) for x in (rows, previous[rows]))
+                        elapsed = (runs.times[rows] - runs.times[previous[rows]])[:, None]
+                        found[rows] = compute(family, family.after(row, before, elapsed))
         return np.concatenate(parts, axis=1).T
 
 

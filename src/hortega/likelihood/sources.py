@@ -15,6 +15,7 @@ import numpy as np
 
 from hortega.core.arrays import Floats, Integers
 from hortega.data.runs import Runs, crossed
+from hortega.likelihood.cells import NOWHERE, Cell
 from hortega.likelihood.conditions import Binding, Template
 from hortega.likelihood.effects import Effect
 from hortega.likelihood.space import Space
@@ -67,11 +68,11 @@ class SourceTable:
 
     def of(self, name: str, rows: Integers) -> Integers:
         """The source of one of the template's inputs, for these rows of the data."""
-        conditions = self._runs.condition.codes[rows]
+        cells = self.space.cells.codes[rows]
         usual, varying = self._resolved(name)
-        found = usual[conditions]
+        found = usual[cells]
         for parameter, is_bound in varying.items():
-            own, there = self._varying[parameter], is_bound[conditions]
+            own, there = self._varying[parameter], is_bound[cells]
             found[there] = own.sources[own.combination[rows[there]]]
         return found
 
@@ -123,29 +124,30 @@ class SourceTable:
         self.count += count
         return np.arange(self.count - count, self.count)
 
-    def _source(self, binding: Binding, condition: str | None) -> int:
+    def _source(self, binding: Binding, cell: Cell) -> int:
         if not isinstance(binding, str):
             return self.constant(binding)
-        column = self.space.column(binding, condition)
-        return self.constant(self.space.fixed(binding, condition)) if column is None else column
+        if (column := self.space.column(binding, cell)) is not None:
+            return column
+        return self.constant(self.space.fixed(binding, cell.condition))
 
     def _typical(self, name: str) -> Integers:
-        """A parameter's source in each condition."""
-        conditions = self._runs.condition.levels
+        """A parameter's source in each cell."""
+        cells = self.space.cells.levels
         if name not in self.space.by_condition:
-            return np.full(len(conditions), self._source(name, None))
-        return np.array([self._source(name, condition) for condition in conditions])
+            return np.full(len(cells), self._source(name, NOWHERE))
+        return np.array([self._source(name, cell) for cell in cells])
 
     def _resolved(self, name: str) -> tuple[Integers, Mapping[str, np.ndarray]]:
-        """By condition: an input's typical source, and whether it is each varying parameter."""
+        """By cell: an input's typical source, and whether it is each varying parameter."""
         if name not in self._by_condition:
-            conditions, named = self._runs.condition.levels, self.space.model.conditions
+            cells, named = self.space.cells.levels, self.space.model.conditions
             if (given := self._bindings.get(name)) is None:
                 usual = self._typical(name)
                 varying = {name: np.ones(len(usual), bool)} if name in self._varying else {}
             else:
-                bound = [given.get(c if c in named else None, math.nan) for c in conditions]
-                usual = np.array(list(map(self._source, bound, conditions)))
+                bound = [given.get(c if c in named else None, math.nan) for c, _ in cells]
+                usual = np.array(list(map(self._source, bound, cells)))
                 varying = {
                     k: np.array([x == k for x in bound]) for k in self._varying if k in bound
                 }
@@ -155,7 +157,7 @@ class SourceTable:
     def _vary(self, effects: tuple[Effect, ...]) -> _Varying:
         typical = self._typical(effects[0].parameter)
         groups = [self._runs.factor(effect.label) for effect in effects]
-        by_row = typical[self._runs.condition.codes]
+        by_row = typical[self.space.cells.codes]
         combinations = crossed(by_row, *(group.codes for group in groups))
         members = [group.codes[combinations.firsts] for group in groups]
         own = tuple(e.columns.start + group for e, group in zip(effects, members, strict=True))

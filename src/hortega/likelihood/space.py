@@ -22,11 +22,13 @@ from hortega.core.arrays import Booleans, Floats, Integers
 from hortega.core.errors import InputError, require_known
 from hortega.data.runs import Runs
 from hortega.likelihood.axes import Axes
+from hortega.likelihood.cells import NOWHERE, Cell, cells_of
 from hortega.likelihood.effects import Effect, Level, correlation_names, is_positive
 from hortega.likelihood.priors import Priors
 from hortega.model.model import Condition, Model, RandomEffect
+from hortega.model.priors import Prior
 
-Group = str | Mapping[str, str] | None
+Owner = tuple[str, str | None]
 
 ONE_SD = math.erfc(math.sqrt(0.5)) / 2
 
@@ -39,9 +41,10 @@ class Space:
     Attributes:
         names: Every column, as in `a`, `k[treated]`, `a_sd_study` and `a_by_study[Hu 2012]`.
         shared: How many columns come before the groups' values.
-        owners: The parameter of each of those columns, and its condition if it has one.
+        owners: The parameter of each of those columns, and the cells that it is for, if not all.
+        cells: The cell of each row.
         priors: The priors of those columns.
-        by_condition: The parameters that are not the same in all conditions.
+        by_condition: The parameters that are not the same in all cells.
         nominal: The model's own values, with every group at the typical one.
         effects: The random effects.
         levels: The same by label, with their correlations.
@@ -49,25 +52,29 @@ class Space:
 
     def __init__(self, model: Model, runs: Runs) -> None:
         self.model, self._runs = model, runs
+        self.cells = cells_of(model, runs)
         seen = dict.fromkeys(name for name in runs.condition.levels if name is not None)
         self._conditions = seen | dict.fromkeys(model.conditions)
-        differing, order = set(model.differing), {name: i for i, name in enumerate(model.priors)}
-        self.by_condition = set(differing)
-        found = {
+        self._strata = {name: [x for k, x in model.strata if k == name] for name, _ in model.strata}
+        apart = [name for name in model.priors if name in {*model.differing, *self._strata}]
+        self.by_condition = {*model.differing, *self._strata}
+        found: dict[Owner, tuple[Prior, float | None]] = {
             (name, None): (prior, model.parameters.get(name))
             for name, prior in model.priors.items()
-            if name not in differing
+            if name not in apart
         }
-        self._shared = {name: column for column, (name, _) in enumerate(found)}
-        for condition in self._conditions:
-            changes = self._changes(condition)
+        unseen = [Cell(name) for name in model.conditions if name not in seen]
+        for place, cell in enumerate([*self.cells.levels, *unseen]):
+            changes = self._changes(cell.condition)
             replaced = {*changes.parameters, *changes.expressions, *changes.priors}
             self.by_condition |= replaced
-            apart = differing.intersection(order) - replaced if condition in seen else set()
-            priors = {name: model.priors[name] for name in sorted(apart, key=order.__getitem__)}
+            is_seen = place < len(self.cells.levels)
+            priors = {
+                name: model.priors[name] for name in apart if is_seen and name not in replaced
+            }
             for name, prior in (priors | {**changes.priors}).items():
-                found[name, condition] = prior, self.fixed(name, condition)  # type: ignore[index]
-        self.owners: tuple[tuple[str, str | None], ...] = tuple(found)
+                found[self._owner(name, cell)] = prior, self.fixed(name, cell.condition)
+        self.owners: tuple[Owner, ...] = tuple(found)
         self._own = {owner: column for column, owner in enumerate(self.owners)}
         self.names = tuple(k if own is None else f"{k}[{own}]" for k, own in self.owners)
         self.shared = len(found)
@@ -77,8 +84,7 @@ class Space:
         self.levels = {effect.label: self._level(effect.label) for effect in self.effects}
         self._axes = Axes(self.priors)
         nominal = np.array([p.median if x is None else x for p, x in found.values()], dtype=float)
-        extended = self.extended(nominal[:, None])[:, 0]
-        self.nominal = np.concatenate([nominal, *(extended[e.typical] for e in self.effects)])
+        self.nominal = self.with_typical_groups(nominal)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -124,13 +130,12 @@ class Space:
         rows = (row for level in self.levels.values() for row in level.correlations.values())
         return [row for row in rows if row < self.shared]
 
-    def column(self, name: str, condition: str | None) -> int | None:
-        """Where a parameter is, if it is estimated in a condition."""
-        if (own := self._own.get((name, condition))) is not None:
-            return own
-        changes = self._changes(condition)
+    def column(self, name: str, cell: Cell) -> int | None:
+        """Where a parameter is, if it is estimated in a cell."""
+        changes = self._changes(cell.condition)
         is_replaced = name in changes.parameters or name in changes.expressions
-        return None if is_replaced else self._shared.get(name)
+        is_fixed = is_replaced and name not in changes.priors
+        return None if is_fixed else self._own.get(self._owner(name, cell))
 
     def fixed(self, name: str, condition: str | None) -> float:
         """The value that the model gives a parameter in a condition."""
@@ -143,6 +148,11 @@ class Space:
             return columns[: self.shared]
         fixed = np.repeat(np.array([*self._constants])[:, None], columns.shape[1], axis=1)
         return np.concatenate([columns[: self.shared], fixed])
+
+    def with_typical_groups(self, shared: Floats) -> Floats:
+        """One set of all values, from the shared ones."""
+        extended = self.extended(shared[:, None])[:, 0]
+        return np.concatenate([shared, *(extended[e.typical] for e in self.effects)])
 
     def shared_values(self, free: Floats) -> tuple[Floats, Floats]:
         """For free (shared parameter, sample): the values, and the log prior density of `free`."""
@@ -286,12 +296,14 @@ class Space:
         self,
         values: Floats,
         condition: str | None = None,
-        group: Group = None,
+        group: Mapping[str, str] | None = None,
+        levels: tuple[tuple[str, str], ...] = (),
     ) -> dict[str, Floats]:
         """What a solver of `model.under(condition)` needs, for each sample.
 
         Args:
-            group: A group's name, or a name for each of some labels. Other labels are typical.
+            group: The name of a group for each of some labels. Other labels are typical.
+            levels: The level of each label that a parameter differs by.
         """
         columns = np.atleast_2d(values).T
         if condition is None and self.model.differing:
@@ -299,14 +311,16 @@ class Space:
             raise InputError(f"'{self.model.differing[0]}' differs by condition. Choose: {named}.")
         if condition is not None and condition not in self._conditions:
             require_known(condition, self._conditions, "condition")
-        version, members = self.model.under(condition), self._members(group)
-        places = {name: self.column(name, condition) for name in version.priors}
+        version, members = self.model.under(condition), group or {}
+        places = {name: self.column(name, Cell(condition, levels)) for name in version.priors}
         if lacking := [name for name, column in places.items() if column is None]:
-            raise InputError(f"No data of condition '{condition}' tell of '{min(lacking)}'.")
+            raise InputError(
+                f"No data of '{Cell(condition, levels).name}' tell of '{min(lacking)}'."
+            )
         found = {name: columns[column] for name, column in places.items()}
         for effect in self.effects:
             if (name := effect.parameter) in version.parameters and effect.label in members:
-                member = members[effect.label]
+                member = effect.groups.index(members[effect.label])
                 own = columns[effect.columns.start + member]
                 home = self.extended(columns)[effect.typical[member]]
                 found[name] = effect.rebased(
@@ -326,17 +340,21 @@ class Space:
     def _changes(self, condition: str | None) -> Condition:
         return _UNCHANGED if condition is None else self.model.conditions.get(condition, _UNCHANGED)
 
-    def _source(self, name: str, condition: str | None) -> int:
-        if (column := self.column(name, condition)) is not None:
+    def _owner(self, name: str, cell: Cell) -> Owner:
+        is_own = name in self.model.differing or name in self._changes(cell.condition).priors
+        return name, cell.part(is_own, self._strata.get(name, []))
+
+    def _source(self, name: str, cell: Cell = NOWHERE) -> int:
+        if (column := self.column(name, cell)) is not None:
             return column
-        value = self.fixed(name, condition)
+        value = self.fixed(name, cell.condition)
         return self.shared + self._constants.setdefault(value, len(self._constants))
 
     def _add_effect(self, effect: RandomEffect) -> Effect:
-        factor, conditions = self._runs.factor(effect.label), self._runs.condition
+        factor = self._runs.factor(effect.label)
         groups = factor.levels
-        sources = [self._source(effect.parameter, name) for name in conditions.levels]
-        typical = np.array(sources)[conditions.codes]
+        sources = [self._source(effect.parameter, cell) for cell in self.cells.levels]
+        typical = np.array(sources)[self.cells.codes]
         placed = Effect(
             effect.parameter,
             effect.label,
@@ -344,7 +362,7 @@ class Space:
             slice(len(self), len(self) + len(groups)),
             is_positive(self.model, effect.parameter),
             typical[factor.firsts],
-            self._source(effect.spread, None),
+            self._source(effect.spread),
             bool((typical[factor.firsts][factor.codes] == typical).all()),
         )
         self.names += tuple(f"{placed.name}[{group}]" for group in groups)
@@ -354,38 +372,12 @@ class Space:
         named = correlation_names(self.model, label).items()
         return Level(
             tuple(effect for effect in self.effects if effect.label == label),
-            {
-                pair: self._source(name, None)
-                for pair, name in named
-                if name in self.model.parameters
-            },
+            {pair: self._source(name) for pair, name in named if name in self.model.parameters},
         )
 
     def _with_fresh_groups(self, shared: Floats, rng: np.random.Generator) -> Floats:
         normals = rng.standard_normal((len(self) - self.shared, shared.shape[1]))
         return self.with_groups(shared, np.concatenate([shared, normals]))
-
-    def _members(self, group: Group) -> dict[str, int]:
-        if group is None:
-            return {}
-        groups = {effect.label: effect.groups for effect in self.effects}
-        if not groups:
-            raise InputError("Nothing in this model varies by group, so there is none to choose.")
-        if not isinstance(group, Mapping):
-            require_known(
-                str(group), [name for names in groups.values() for name in names], "group"
-            )
-            labels = [label for label, names in groups.items() if str(group) in names]
-            if len(labels) > 1:
-                raise InputError(
-                    f"'{group}' is both a {labels[0]} and a {labels[1]}. "
-                    f"Say which, as in group={{'{labels[0]}': '{group}'}}."
-                )
-            group = {labels[0]: group}
-        for label, name in group.items():
-            require_known(label, groups, "label that a parameter varies by")
-            require_known(str(name), groups[label], label)
-        return {label: groups[label].index(str(name)) for label, name in group.items()}
 
 
 def _standard_normal(z: Floats) -> Floats:

@@ -50,9 +50,10 @@ def extend_model(model: Declarations, text: str) -> Declarations:
 
     def outdated(statement: Statement) -> bool:
         kind = kinds.get(statement.name) if statement.key in places else None
-        if statement.kind == "start":
+        role = statement.role
+        if statement.kind == "start" or role == "a state":
             return kind in ("value", "expression")
-        return statement.kind in ("prior", "varies", "differs") and kind not in (None, "value")
+        return role == "a parameter" and kind not in (None, "value")
 
     statements = [statement for statement in old if not outdated(statement)] + added
     return _checked_model(statements, old_problems + problems, doubtful, old_source, new_source)
@@ -96,7 +97,8 @@ def _with_starts_as_parameters(
         for s in statements
     ]
     starts = {s.name: s.value for s in statements if s.kind == "start" and s.condition is None}
-    taken = {s.name for s in statements if s.of_start is None}
+    remarks = ("varies", "differs", "fact")
+    taken = {s.name for s in statements if s.of_start is None and s.kind not in remarks}
     promoted: dict[str, str] = {}
     for s in statements:
         if s.kind != "start" and s.of_start is not None and s.name not in promoted:
@@ -164,6 +166,7 @@ def _assemble(statements: list[Statement]) -> Declarations:
         rate = equations[state]
         equations[state] = a.total(*(rate.args if rate.is_Add else [rate]), *inflows[state])
     starts = shared.pop("starts")
+    differences = [(s.name, s.value) for s in by_kind.get("differs", ())]
     return Declarations(
         **shared,
         equations=equations,
@@ -171,7 +174,10 @@ def _assemble(statements: list[Statement]) -> Declarations:
         observations=said("observe"),
         events=tuple(statement.value for statement in by_kind.get("event", ())),
         conditions=conditions,
-        differing=tuple(said("differs")),
+        differing=tuple(name for name, label in differences if label == "condition"),
+        strata=tuple(pair for pair in differences if pair[1] != "condition"),
+        facts=tuple(replace(s.value, subject=s.name) for s in by_kind.get("fact", ())),
+        start_stated="start time" in by_kind,
         random_effects=tuple(RandomEffect(s.name, s.value) for s in by_kind.get("varies", ())),
         start_time=said("start time").get("", 0.0),
         steady_start="steady" in by_kind,

@@ -114,16 +114,18 @@ def _subjects(
             elif s.kind != "start" and role == "a state":
                 hint = "Say this of one of its parameters."
                 yield TextProblem(s.token, f"The start of {name} is an expression. {hint}")
-        elif s.kind in ("prior", "varies", "differs") and role not in (None, "a parameter"):
+        elif s.role == "a parameter" and role not in (None, "a parameter"):
             if s.kind == "prior" and s.condition is not None and role != "a state":
                 continue
-            hint = "Only a parameter can have a prior, vary or differ."
+            hint = "Only a parameter can have a prior, vary, differ or be shared."
             if role == "a state":
                 hint += f" For its start, write {written}(0)."
             if s.kind == "prior":
                 hint += f" For its noise, write 'observe {written} ~ ...'."
             yield TextProblem(s.token, f"{name} is {role}. {hint}")
-        elif s.kind in ("varies", "differs") and role is None and s.name not in excused:
+        elif s.role == "a state" and role != "a state" and s.name not in excused:
+            yield TextProblem(s.token, f"{name} is not a state.{_closest(s.name, model.equations)}")
+        elif s.role == "a parameter" and role is None and s.name not in excused:
             yield TextProblem(
                 s.token, f"{name} is not defined.{_closest(s.name, model.parameters)}"
             )

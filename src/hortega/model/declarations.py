@@ -93,6 +93,32 @@ class RandomEffect:
         return f"{self.parameter}_{other.parameter}_cor_{self.label}"
 
 
+@dataclass(frozen=True)
+class Fact:
+    """What is known of the experiment, as in `k is shared` or `mouse is within study`."""
+
+    subject: str
+    word: str
+    labels: tuple[str, ...] = ()
+
+    @property
+    def of_labels(self) -> bool:
+        """Whether it speaks of the columns of a table."""
+        return FACTS[self.word] == "a label"
+
+
+# What a fact's subject is, by its word.
+FACTS = {
+    "shared": "a parameter",
+    "exact": "a state",
+    "within": "a label",
+    "across": "a label",
+    "ignored": "a label",
+    "the condition": "a label",
+    "unmeasured": "a condition",
+}
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Declarations:
     """All that a `Model` is apart from its text, which is parsed to this and printed from it.
@@ -107,8 +133,11 @@ class Declarations:
         events: Doses, interventions and triggered events, in the order written.
         conditions: What each named condition replaces.
         differing: The parameters that are estimated apart for each condition.
+        strata: Pairs of a parameter and another label, for whose levels it is estimated apart.
         random_effects: The parameters that vary between groups.
+        facts: What a fit may not assume, and how the labels nest.
         start_time: The time at which the starts hold.
+        start_stated: Whether a line gives that time.
         steady_start: Whether the model first runs from its starts to a steady state.
         discrete: Whether time moves in steps of one.
         process_noise: In discrete time, the sd of the normal noise added to a state at each step.
@@ -125,8 +154,11 @@ class Declarations:
     events: tuple[At | When, ...] = ()
     conditions: Mapping[str, Condition] = field(default_factory=dict)
     differing: tuple[str, ...] = ()
+    strata: tuple[tuple[str, str], ...] = ()
     random_effects: tuple[RandomEffect, ...] = ()
+    facts: tuple[Fact, ...] = ()
     start_time: float = 0.0
+    start_stated: bool = field(default=False, compare=False)
     steady_start: bool = False
     discrete: bool = False
     process_noise: Mapping[str, Expr] = field(default_factory=dict)
@@ -137,6 +169,14 @@ class Declarations:
     def states(self) -> tuple[str, ...]:
         """The names of the states."""
         return tuple(self.equations)
+
+    def said(self, word: str) -> dict[str, tuple[str, ...]]:
+        """The subjects of one kind of fact, with the labels that each names."""
+        return {fact.subject: fact.labels for fact in self.facts if fact.word == word}
+
+    def ungrouped(self) -> Self:
+        """The model without anything that tells conditions or groups apart."""
+        return replace(self, conditions={}, differing=(), strata=(), random_effects=(), facts=())
 
     def under(self, condition: str | None) -> Self:
         """The model as it stands in one condition. One that it does not name changes nothing."""
@@ -228,6 +268,7 @@ class Declarations:
             priors=priors(self),
             conditions={k: replace(c, priors=priors(c)) for k, c in self.conditions.items()},
             differing=tuple(name for name in self.differing if name in kept),
+            strata=tuple(pair for pair in self.strata if pair[0] in kept),
         )
 
     def __eq__(self, other: object) -> bool:

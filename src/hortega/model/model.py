@@ -14,13 +14,14 @@ from hortega.model.declarations import (
     At,
     Condition,
     Declarations,
+    Fact,
     RandomEffect,
     When,
 )
 from hortega.model.printer import model_text
 from hortega.model.typesetting import typeset
 
-__all__ = ["MAX_EVENTS", "MAX_STATES", "At", "Condition", "Model", "RandomEffect", "When"]
+__all__ = ["MAX_EVENTS", "MAX_STATES", "At", "Condition", "Fact", "Model", "RandomEffect", "When"]
 
 MOST_TYPESET = 30
 

@@ -12,11 +12,12 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from sympy import Expr, Float
 
+from hortega.model.algebra import constant
 from hortega.model.tracing import special
 
 Array = Any  # a float or an array of floats
@@ -24,6 +25,15 @@ Arguments = Mapping[str, Array]
 Score = Mapping[str, Array]
 """Weights on the changes of the arguments. Fisher's information is a sum of their squares."""
 Support = Literal["real", "positive", "non-negative", "counts"]
+# Options that say how the rows of a table are scored, and not how one measurement scatters.
+ROW_OPTIONS = ("memory", "sem", "pooling", "upper")
+
+
+class Row(NamedTuple):
+    """A measured value, and the arguments of its distribution."""
+
+    y: Array
+    given: Arguments
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,26 @@ class Noise:
         scale = {} if self.scale is None else {"scale": self.scale}
         return {"prediction": self.prediction, **scale, **defaults, **self.options}
 
+    @property
+    def is_linked(self) -> bool:
+        """Whether a value depends on the one before it in its series."""
+        return "memory" in self.options or FAMILIES[self.family].accumulates
+
+    @property
+    def upper(self) -> float:
+        """The greatest value that can be measured."""
+        return self.number("upper", math.inf)
+
+    def number(self, option: str, usual: float) -> float:
+        """One of the `ROW_OPTIONS` that are numbers."""
+        given = constant(self.options[option]) if option in self.options else None
+        return usual if given is None else given
+
+    def sides(self, y: Array, censoring: Array) -> Array:
+        """The side by which each value is scored, given the one that its table states."""
+        ends = 1 * (y >= self.upper) - (FAMILIES[self.family].censors_zero & (y == 0))
+        return np.where(censoring == 0, ends, censoring)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Family(ABC):
@@ -52,12 +82,16 @@ class Family(ABC):
         options: The keyword options, with their defaults.
         support: The values that it can produce.
         censors_zero: Whether zero stands for every value below it, and so has a mass of its own.
+        accumulates: Whether a value is the running total of its series.
+        row_options: Which of the `ROW_OPTIONS` it takes.
     """
 
     scale: str | None
     options: Mapping[str, float] = field(default_factory=dict)
     support: Support = "real"
     censors_zero: bool = False
+    accumulates: bool = False
+    row_options: tuple[str, ...] = ()
 
     @property
     def arguments(self) -> tuple[str, ...]:
@@ -68,9 +102,9 @@ class Family(ABC):
         """As `log_density`, or the tail below or above `y` for a `side` of -1 or 1."""
         return self.log_tail(y, given, upper=side > 0) if side else self.log_density(y, given)
 
-    def sides(self, y: Array, censoring: Array) -> Array:
-        """The side by which each value is scored, given the one that its table states."""
-        return np.where(self.censors_zero & (y == 0) & (censoring == 0), -1, censoring)
+    def after(self, row: Row, before: Row, elapsed: Array) -> Row:
+        """What is left to chance in a row, given the one before it in its series."""
+        return row
 
     @abstractmethod
     def log_density(self, y: Array, given: Arguments) -> Array:
@@ -162,6 +196,7 @@ class _Additive(Family):
     """Symmetric noise that is added on an axis. Subclasses bend the axis."""
 
     shape: _Normal | _Laplace | _Student
+    row_options: tuple[str, ...] = ROW_OPTIONS
 
     def gap(self, y: Array, given: Arguments) -> Array:
         """How far `y` lies above the prediction, along the axis."""
@@ -179,13 +214,22 @@ class _Additive(Family):
         """The slope of `log_slope` in each option."""
         return {}
 
+    def after(self, row: Row, before: Row, elapsed: Array) -> Row:
+        """The gaps, in units of their scales, are a first-order autoregression in time."""
+        kept, scale = np.exp(-elapsed / _positive(row.given["memory"])), row.given["scale"]
+        drift = kept * scale * self.gap(*before) / before.given["scale"]
+        return Row(row.y, {**row.given, "scale": scale * np.sqrt(1 - kept * kept), "drift": drift})
+
+    def _surprise(self, y: Array, given: Arguments) -> Array:
+        return self.gap(y, given) - given["drift"] if "drift" in given else self.gap(y, given)
+
     def log_density(self, y: Array, given: Arguments) -> Array:
-        z = self.gap(y, given) / given["scale"]
+        z = self._surprise(y, given) / given["scale"]
         stretch = self.log_slope(y, given) - np.log(given["scale"])
         return self.shape.log_density(z, given) + stretch
 
     def log_tail(self, y: Array, given: Arguments, *, upper: bool) -> Array:
-        z = self.gap(y, given) / _positive(given["scale"])
+        z = self._surprise(y, given) / _positive(given["scale"])
         return self.shape.log_cdf(-z if upper else z, given)
 
     def draw(self, given: Arguments, rng: np.random.Generator) -> Array:
@@ -203,7 +247,10 @@ class _Additive(Family):
         first, *others = map(dict, self.shape.spread_scores(given))
         weight = first.pop("log_scale")
         first |= {key: weight * slope for key, slope in log_scale.items()}
-        return [{"prediction": 1 / self.width(given)}, first, *others]
+        location = {"prediction": 1 / self.width(given)}
+        if "drift" in given:
+            location["drift"] = np.sqrt(self.shape.information(given)) / given["scale"]
+        return [location, first, *others]
 
     def of_mean(self, given: Arguments, y: Array, n: Array, sem: Array) -> Arguments:
         # The delta method carries the error onto the axis, whose slope has no bound at zero.
@@ -356,6 +403,20 @@ class _Counts(Family):
         return n, n * np.maximum(given["prediction"], 0.0), size
 
 
+class _Cumulative(_Counts):
+    """Running totals of counts whose variance is a multiple of their mean, as is that of a sum."""
+
+    def after(self, row: Row, before: Row, elapsed: Array) -> Row:
+        increase = row.given["prediction"] - before.given["prediction"]
+        return Row(row.y - before.y, {**row.given, "prediction": increase})
+
+    def _totals(self, given: Arguments) -> tuple[Array, Array, Array | None]:
+        # On a plateau, an increase is lost in the solver's error.
+        n = given.get("n", 1.0)
+        mean = n * np.maximum(given["prediction"], 1e-9)
+        return n, mean, mean / _positive(given["scale"])
+
+
 def _shape(given: Arguments) -> tuple[int, ...]:
     return np.broadcast_shapes(*(np.shape(value) for value in given.values()))
 
@@ -381,4 +442,5 @@ FAMILIES: Mapping[str, Family] = {
     "gamma": _Gamma(scale="cv", support="positive"),
     "poisson": _Counts(scale=None, support="counts"),
     "negbinomial": _Counts(scale="phi", support="counts"),
+    "cumulative": _Cumulative(scale="dispersion", support="counts", accumulates=True),
 }

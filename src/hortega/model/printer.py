@@ -12,7 +12,7 @@ from sympy import Expr, S
 
 from hortega.model import algebra as a
 from hortega.model import functions as f
-from hortega.model.declarations import At, Condition, Declarations, When
+from hortega.model.declarations import At, Condition, Declarations, Fact, When
 from hortega.model.expressions import (
     AND,
     ATOM,
@@ -37,6 +37,12 @@ def name_text(name: str) -> str:
         return name
     plain = re.fullmatch(NAME, name) and name == plain_name(name) and name not in _RESERVED
     return name if plain else quote(name)
+
+
+def label_text(label: str) -> str:
+    """A condition in the square brackets that follow a name."""
+    plain = re.fullmatch(r"[\w.%-]+( [\w.%/-]+)*", label)
+    return f"[{label if plain else quote(label)}]"
 
 
 def expression_text(expression: Expr) -> str:
@@ -141,6 +147,12 @@ def event_text(event: At | When) -> str:
     return f"{timing}: {', '.join(changes)}"
 
 
+def fact_text(fact: Fact) -> str:
+    """The statement that makes a fact."""
+    subject = name_text(fact.subject) + "(0)" * (fact.word == "exact")
+    return f"{subject} is {fact.word} {' and '.join(map(name_text, fact.labels))}".rstrip()
+
+
 def _equations(model: Declarations) -> Iterator[str]:
     for state, expression in model.equations.items():
         name, text = name_text(state), expression_text(expression)
@@ -172,7 +184,7 @@ def _parameters(part: Declarations | Condition, suffix: str = "") -> Iterator[st
 
 
 def _beginning(model: Declarations) -> Iterator[str]:
-    if model.start_time:
+    if model.start_time or model.start_stated:
         yield f"start at t = {number_text(model.start_time)}"
     if model.steady_start:
         yield "start at steady state"
@@ -184,12 +196,14 @@ def _groups(model: Declarations) -> Iterator[str]:
         yield f"{name_text(effect.parameter)} varies by {name_text(effect.label)}"
     for name in model.differing:
         yield f"{name_text(name)} differs by condition"
+    for name, label in model.strata:
+        yield f"{name_text(name)} differs by {name_text(label)}"
+    yield from map(fact_text, model.facts)
     if unchanged := [label for label, c in model.conditions.items() if c == Condition()]:
         yield f"conditions: {', '.join(map(name_text, unchanged))}"
     for label, changes in model.conditions.items():
-        plain = re.fullmatch(r"[\w.%-]+( [\w.%/-]+)*", label)
         for lines in (_parameters, _expressions, _starts):
-            yield from lines(changes, f"[{label if plain else quote(label)}]")
+            yield from lines(changes, label_text(label))
 
 
 def _observations(model: Declarations) -> Iterator[str]:

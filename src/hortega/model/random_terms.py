@@ -7,7 +7,7 @@ from hortega.model import algebra as a
 from hortega.model import functions as f
 from hortega.model.distributions import PRIOR_FAMILIES
 from hortega.model.expressions import Reader
-from hortega.model.noise import FAMILIES, Noise
+from hortega.model.noise import FAMILIES, ROW_OPTIONS, Noise
 from hortega.model.priors import Prior
 from hortega.model.tokens import TextProblem, Token
 
@@ -67,13 +67,17 @@ def read_prior(reader: Reader) -> Prior:
 
 def read_noise(reader: Reader) -> Noise:
     forms: Forms = {
-        key: (("prediction", *filter(None, [family.scale])), tuple(family.options))
+        key: (("prediction", *filter(None, [family.scale])), (*family.options, *family.row_options))
         for key, family in FAMILIES.items()
     }
     family, arguments, options = _distribution(reader, forms, "noise model")
     for expression, place in arguments[1:]:
         if (a.constant(expression) or 0) < 0:
             raise TextProblem(place, "The size of the noise cannot be negative.")
+    for key, (expression, place) in options.items():
+        number = a.constant(expression)
+        if key in ROW_OPTIONS and not (key == "memory" if number is None else number >= 0):
+            raise TextProblem(place, f"{key}= must be a number that is not negative.")
     scale = arguments[1][0] if len(arguments) > 1 else None
     return Noise(family.text, arguments[0][0], scale, {k: v for k, (v, _) in options.items()})
 

@@ -12,7 +12,7 @@ from sympy import Expr, S
 from hortega.core.errors import suggest
 from hortega.model import algebra as a
 from hortega.model import functions as f
-from hortega.model.declarations import At, When
+from hortega.model.declarations import FACTS, At, Fact, When
 from hortega.model.expressions import Mention, Reader
 from hortega.model.random_terms import read_noise, read_prior, read_process_noise
 from hortega.model.tokens import MAX_PROBLEMS, Source, TextProblem, Token, quoted_name
@@ -27,6 +27,7 @@ Kind = Literal[
     "observe",
     "varies",
     "differs",
+    "fact",
     "event",
     "infusion",
     "start time",
@@ -41,6 +42,7 @@ WHEN_OPTIONS = {
     "not at start": ("at_start", False),
 }
 _UPDATES = {"+=": a.total, "-=": a.difference, "*=": a.product, "/=": a.quotient}
+_PHRASES = {("varies", "by"), ("differs", "by"), *(("is", word.split()[0]) for word in FACTS)}
 _FORMS = "Statements look like x' = -k*x, x(0) = 1, k = 0.5 or k ~ lognormal(0.5, 1)."
 
 
@@ -61,12 +63,21 @@ class Statement:
     targets: list[Token] = field(default_factory=list)
 
     @property
+    def role(self) -> str | None:
+        """What its subject has to be, if it only says more of something that is defined."""
+        if self.kind == "fact":
+            return FACTS[self.value.word]
+        return "a parameter" if self.kind in ("prior", "varies", "differs") else None
+
+    @property
     def key(self) -> tuple[object, ...]:
         """What two statements share if one would replace the other."""
         if self.kind in ("event", "infusion"):
             return self.kind, self.token
         defines = self.kind in ("rate", "step", "value", "expression")
-        label = self.value if self.kind == "varies" else self.condition
+        label = self.value if self.kind in ("varies", "differs") else self.condition
+        if self.kind == "fact":
+            label = self.value.word
         return "definition" if defines else self.kind, self.name, label, self.of_start is None
 
 
@@ -107,7 +118,7 @@ def _statements(reader: Reader, words: set[str]) -> list[Statement]:
     is_subject = (
         second.word in ("=", ":=", "~", "'")
         or second.kind == "label"
-        or (second.word, reader.peek(2).word) in (("varies", "by"), ("differs", "by"))
+        or (second.word, reader.peek(2).word) in _PHRASES
         or (second.word == "(" and ":" not in words)
     )
     if is_subject or first.word not in _KEYWORDS:
@@ -144,8 +155,10 @@ def _definition(reader: Reader) -> Statement:
         if reader.accept("varies", "by"):
             return replace(statement, kind="varies", value=_column(reader.name("a column")))
         if reader.accept("differs"):
-            reader.expect("by", "condition")
-            return replace(statement, kind="differs")
+            reader.expect("by")
+            return replace(statement, kind="differs", value=_column(reader.name("a column")))
+        if reader.accept("is"):
+            return _fact(reader, statement)
     forced = reader.accept(":=")
     if not forced and not reader.accept("="):
         if reader.sees("'"):
@@ -192,6 +205,20 @@ def _subject(reader: Reader) -> tuple[Token, bool]:
     if not name.text:
         raise TextProblem(name, _FORMS)
     return name, is_rate
+
+
+def _fact(reader: Reader, subject: Statement) -> Statement:
+    if not (word := next((word for word in FACTS if reader.accept(*word.split())), None)):
+        raise reader.unexpected(f"one of: {', '.join(FACTS)}")
+    labels = list[str]()
+    while word in ("within", "across") and (not labels or reader.accept("and")):
+        labels.append(_column(reader.name("a column")))
+    if word == "exact" and subject.of_start is None:
+        raise TextProblem(subject.token, "Only a start can be exact, as in: x(0) is exact")
+    of_start = subject.of_start if word == "shared" else None
+    name = subject.name if FACTS[word] in ("a parameter", "a state") else _column(subject.token)
+    fact = Fact(name, word, tuple(labels))
+    return replace(subject, kind="fact", name=name, value=fact, of_start=of_start)
 
 
 def _step(reader: Reader, name: Token) -> Statement:

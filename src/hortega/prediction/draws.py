@@ -42,7 +42,7 @@ class ModelDraws:
         model: Its `observe` lines are the noise, and its random effects are the groups.
         parameters: A value for each draw. The others keep their nominal values.
         known_labels: The labels whose group is one of the data. Under others it is the typical one.
-        floors: For some variables, a value that no measurement falls below.
+        ranges: For some variables, the least and the greatest value that they can take.
         like_rows: Makes a variable's noise that of its rows, where those are means.
         accuracy: Options of the solver.
     """
@@ -51,7 +51,7 @@ class ModelDraws:
     parameters: Mapping[str, Floats]
     condition: str | None = None
     known_labels: tuple[str, ...] = ()
-    floors: Mapping[str, float] = field(default_factory=dict)
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     like_rows: Callable[[str, Arguments], Arguments] = _single_values
     accuracy: Mapping[str, Any] = field(default_factory=dict)
 
@@ -79,11 +79,9 @@ class ModelDraws:
         marked = dict(model.parameters) | {
             name: float(np.nextafter(model.parameters[name], np.inf)) for name in self.parameters
         }
-        plain = replace(
-            model, parameters=marked, priors={}, conditions={}, differing=(), random_effects=()
-        )
+        plain = replace(model.ungrouped(), parameters=marked, priors={})
         changed = plain.with_lines(text)
-        if changed.conditions or changed.random_effects or changed.differing:
+        if changed != changed.ungrouped():
             raise InputError(
                 "An intervention cannot name conditions or groups. Write it without them, and "
                 "choose where it acts with condition= or group=."
@@ -126,8 +124,15 @@ class ModelDraws:
         """Measurements of a variable, given what `solve` found for it."""
         with np.errstate(all="ignore"):
             values = self.family(variable).draw(self.like_rows(variable, given), rng)
-        values = np.asarray(values, dtype=float)
-        return np.maximum(values, self.floors[variable]) if variable in self.floors else values
+        return self.within_range(variable, np.asarray(values, dtype=float))
+
+    def within_range(self, variable: str, values: Floats) -> Floats:
+        """Values of a variable, with any that it cannot take at the nearest that it can."""
+        low, high = self.ranges.get(variable, (-math.inf, math.inf))
+        if variable in self.model.observations:
+            high = min(high, self.model.observations[variable].upper)
+        # A draw that has run away stays a failure.
+        return values if -low == high == math.inf else values.clip(low, high) + 0 * values
 
 
 DrawsFor = Callable[[Request], ModelDraws]
@@ -150,7 +155,7 @@ class ModelForecaster(Candidate):
         request = self.settled(request)
         draws, solved = _solved(self.model_draws, request)
         if request.kind == "curve":
-            return {name: given["prediction"] for name, given in solved.items()}
+            return {name: draws.within_range(name, x["prediction"]) for name, x in solved.items()}
         if not request.smooth:
             rng = stream(request.seed, "noise")
             return {name: draws.measure(name, given, rng) for name, given in solved.items()}
@@ -163,7 +168,8 @@ class ModelForecaster(Candidate):
         solved = solve_rows(self.model_draws, data, "new_study", DRAWS, self.seed or 0)
         for draws, variable, rows, given in solved:
             family, values = draws.family(variable), runs.values[rows]
-            sides, logs = family.sides(values, runs.censoring[rows]), np.full(len(rows), np.nan)
+            noise = draws.model.observations[variable]
+            sides, logs = noise.sides(values, runs.censoring[rows]), np.full(len(rows), np.nan)
             with np.errstate(all="ignore"):
                 for side in np.unique(sides):
                     logs = np.where(sides == side, family.log_likelihood(values, given, side), logs)

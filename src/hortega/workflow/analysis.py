@@ -48,8 +48,9 @@ class Analysis(Result):
 
     @property
     def ok(self) -> bool:
-        """Whether every step finished and every fit converged."""
-        return not (self.record.failures or self.record.unconverged)
+        """Whether every step finished and every fit converged, and the lead explains something."""
+        record, lead = self.record, self.record.lead and self.record.lead.fit
+        return not (record.failures or record.unconverged or (lead and not lead.judgement.usable))
 
     @property
     def failures(self) -> dict[str, str]:

@@ -51,9 +51,11 @@ def verdict(record: AnalysisRecord) -> Text:
             "values, and need not be the mechanism behind them."
         )
         return Text(text, lead="Exploratory.", tone="caution")
-    if lead and lead.checks and not lead.checks.passed:
-        text = f"The fit converged, but '{lead.name}' does not describe the data well. "
-        return Text(text + lead.checks.headline, lead="Use with care.", tone="caution")
+    if lead and lead.fit and not lead.fit.ok:
+        text = f"The verdict on '{lead.name}' is {lead.fit.verdict}"
+        if lead.fit.judgement.usable:
+            return Text(text, lead="Use with care.", tone="caution")
+        return Text(text, lead="Do not use.", tone="bad")
     if record.comparison and (doubts := record.comparison.table["unreliable"] > 0).any():
         names = listed(f"'{name}'" for name in doubts.index[doubts])
         text = f"The fits converged, but the comparison's score for {names} is doubtful."
@@ -115,13 +117,14 @@ def moment(time: float, data: Observations) -> str:
 
 def under(condition: str | None, data: Observations) -> str:
     """Words that name the condition, where there is a choice."""
-    return f" under '{condition}'" if len(data.conditions) > 1 else ""
+    return f" under '{condition}'" if condition and (condition,) != data.conditions else ""
 
 
 def _course(data: Observations, key: Any, rows: pd.DataFrame) -> str:
     by_time = rows.groupby("time")["value"]
     means, counts = by_time.mean(), by_time.size()
-    subject = f"{'The mean of ' * bool(counts.max() > 1)}{key[0]}{under(key[-1], data)}"
+    subject = f"{'The mean of ' * bool(counts.max() > 1)}{key[0]}"
+    subject += under(key[1], data) if key[1:] else ""
 
     def point(time: Any, unit: str | None = None) -> str:
         lone = " (a single value)" * bool(counts[time] == 1 < counts.median())
@@ -193,9 +196,12 @@ def _limits(record: AnalysisRecord) -> Iterator[str]:
         return
     if lead.discovery and not lead.discovery.decisive:
         yield lead.discovery.verdict
-    yield from map(str.strip, lead.fit.ambiguity if lead.fit else ())
+    if lead.fit:
+        yield from map(str.strip, lead.fit.ambiguity)
     if lead.identification:
         yield lead.identification.headline
+    if record.foundations:
+        yield from record.foundations.sentences
     if hidden := _unmeasured(lead):
         yield f"Only the equations, and no measurement, speak for {listed(hidden)}."
     if lead.forecasts and inputs.until > inputs.last:

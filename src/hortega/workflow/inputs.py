@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hortega.core.errors import InputError, ModelError
+from hortega.core.errors import DataError, InputError, ModelError
 from hortega.data.observations import Observations
 from hortega.data.reader.reading import read_data
 from hortega.data.units import read_beside
@@ -66,9 +66,10 @@ def gather(
     data = read_data(data, **hints)
     named = _named(given)
     equations = {name: thing for name, thing in named.items() if isinstance(thing, Model)}
+    starts = []
     for name, model in equations.items():
         try:
-            prepare(petab) if petab else prepare(model, data)
+            starts.append((prepare(petab) if petab else prepare(model, data)).model.start_time)
         except InputError as error:
             raise type(error)(f"{name}: {error}" if len(named) > 1 else str(error)) from None
     changes = (scenarios,) if isinstance(scenarios, str) else tuple(scenarios or ())
@@ -77,7 +78,8 @@ def gather(
     validation = None if validation is None else read_beside(validation, data)
 
     times = data.table["time"][np.isfinite(data.table["time"])]
-    starts = [model.start_time for model in equations.values()]
+    if not data.runs.values.any() and not equations:
+        raise DataError(f"Every value in {data.name} is zero, so there is nothing to fit.")
     if len(equations) < len(named) or not named:
         starts.append(times.min())
     start = float(max(starts))

@@ -24,6 +24,9 @@ REFERENCES = {
     "Proceedings of the Royal Society A 478, 20210904.",
     "Gelman et al. 1996": "Gelman A, Meng X-L, Stern H (1996). Posterior predictive assessment of "
     "model fitness via realized discrepancies. Statistica Sinica 6, 733–807.",
+    "Kallioinen et al. 2023": "Kallioinen N, Paananen T, Bürkner P-C, Vehtari A (2023). Detecting "
+    "and diagnosing prior and likelihood sensitivity with power-scaling. Statistics and Computing "
+    "34, 57.",
     "Raue et al. 2009": "Raue A, et al. (2009). Structural and practical identifiability analysis "
     "of partially observed dynamical models by exploiting the profile likelihood. "
     "Bioinformatics 25, 1923–1929.",
@@ -64,6 +67,8 @@ def _sentences(record: AnalysisRecord) -> Iterator[str]:
         yield from _making(outcome)
     if any(outcome.checks for outcome in outcomes):
         yield "Fit was assessed by posterior predictive checks (Gelman et al. 1996)."
+    if record.foundations:
+        yield "The influence of the priors was judged by power-scaling (Kallioinen et al. 2023)."
     if found := [outcome.identification for outcome in outcomes if outcome.identification]:
         profiles = " and by profile likelihood (Raue et al. 2009)"
         traced = any(one.settings["profiles"] for one in found)

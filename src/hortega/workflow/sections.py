@@ -25,6 +25,7 @@ from hortega.report.parts import (
     Section,
     TableBlock,
     Text,
+    Tone,
 )
 from hortega.workflow import findings
 from hortega.workflow.steps import MOST_DRAWN, AnalysisRecord, Outcome, at_medians, kept_back_under
@@ -255,6 +256,8 @@ class Sections:
         record = self.record
         for outcome in record.outcomes.values():
             if fit := outcome.fit:
+                tone: Tone = "good" if fit.ok else "caution" if fit.judgement.usable else "bad"
+                yield Text(fit.verdict, lead=f"{outcome.name}:", tone=tone)
                 lead = f"{outcome.name}: {'converged' if fit.converged else 'not converged'}."
                 yield Text(fit.convergence, lead=lead, tone="good" if fit.converged else "bad")
             if checks := outcome.checks:
@@ -264,6 +267,13 @@ class Sections:
                 yield from self._picture(
                     checks.plot, "residuals", caption, checks.headline, outcome
                 )
+        if foundations := record.foundations:
+            caption = "Each answer's 95% interval, and that with the fixed values uncertain too."
+            parts: list[Part] = [
+                foundations.headline,
+                TableBlock(foundations.table, caption=caption),
+            ]
+            yield Section("What the answers rest on", parts)
         if influence := record.influence:
             caption = "How far each parameter would move without the most influential data."
             picture = self._picture(influence.plot, "influence", caption, influence.headline)
@@ -283,7 +293,8 @@ def caveats(record: AnalysisRecord) -> list[str]:
             *(outcome.fit.problem.remarks if outcome.fit else ()),
         ]
         notes += [f"{outcome.name}: {note}" if len(record.outcomes) > 1 else note for note in own]
-    notes += _warnings(record.comparison, record.influence, record.design, *record.scenarios)
+    notes += _warnings(record.comparison, record.foundations, record.influence, record.design)
+    notes += _warnings(*record.scenarios)
     return list(dict.fromkeys(notes))
 
 

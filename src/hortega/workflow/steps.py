@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from hortega.data.runs import ABOVE, BELOW
 from hortega.decision.candidates import Procedure
 from hortega.decision.checks import Checks, check
 from hortega.decision.comparison import Comparison, compare
+from hortega.decision.foundations import Foundations, rests_on
 from hortega.decision.influences import FEW_PARAMETERS, Influence, influence
 from hortega.decision.planning import Design, design
 from hortega.inference.calibration import calibrate
@@ -27,6 +28,7 @@ from hortega.inference.identifiability.verdicts import Identification, identify
 from hortega.learning.dbn.network import Network
 from hortega.learning.discovery.findings import Discovery
 from hortega.learning.discovery.search import discover
+from hortega.model.algebra import number
 from hortega.model.model import Model
 from hortega.prediction.adapters import as_forecaster
 from hortega.prediction.forecasting import Forecast, forecast
@@ -93,6 +95,7 @@ class AnalysisRecord:
     overtaking: dict[tuple[str, str], Quantity] = field(default_factory=dict)
     scenarios: list[Scenario] = field(default_factory=list)
     validation: pd.DataFrame | None = None
+    foundations: Foundations | None = None
     influence: Influence | None = None
     design: Design | None = None
     failures: dict[str, str] = field(default_factory=dict)
@@ -143,9 +146,17 @@ def analyse(
 
 def at_medians(fit: Fit) -> Model:
     """The model as it was given, in the first condition, with its posterior medians as values."""
-    condition = next(iter(fit.data.conditions), None)
-    fitted = fit.problem.space.parameters(np.median(fit.sample(), axis=0)[None], condition)
-    model = fit.original.under(condition)
+    space = fit.problem.space
+    condition, levels = space.cells.levels[0]
+    fitted = space.parameters(np.median(fit.sample(), axis=0)[None], condition, None, levels)
+    model, completed = fit.original.under(condition), fit.model.under(condition)
+    estimated = {x.name: x.parameter(fit.model) for x in fit.problem.guesses if x.is_start}
+    starts = {
+        state: number(fitted.get(name, [completed.parameters[name]])[0])
+        for state, name in estimated.items()
+        if model.starts[state].is_number
+    }
+    model = replace(model, starts={**model.starts, **starts}, start_time=completed.start_time)
     return model.with_values({k: x[0] for k, x in fitted.items() if k in model.parameters})
 
 
@@ -174,7 +185,9 @@ def _forecast(record: AnalysisRecord, outcome: Outcome, common: dict[str, Any]) 
     if inputs.until <= inputs.start:
         _omit(record, "The data span no time, so there is no forecast unless until is given.")
         return
-    conditions = inputs.data.conditions or (None,)
+    conditions: Sequence[str | None] = inputs.data.conditions or (None,)
+    if outcome.fit:
+        conditions = [cell.name for cell in outcome.fit.problem.space.cells.levels]
     if len(conditions) > MOST_CONDITIONS:
         _omit(record, f"Only the first {MOST_CONDITIONS} of the conditions were forecast.")
     times = round_times(inputs.start, inputs.until, discrete=as_forecaster(source).discrete)
@@ -223,6 +236,9 @@ def _look_ahead(
         refits = INFLUENCE_REFITS if cheap else 0
         with record.step("Finding the most influential values"):
             record.influence = influence(lead.fit, refits=refits, **common)
+    if lead.fit and lead.fit.judgement.usable and not lead.fit.problem.as_given:
+        with record.step("Finding what the answers rest on"):
+            record.foundations = rests_on(lead.fit, max(inputs.until, inputs.start), **common)
     if not lead.forecasts:
         return
     condition, (curve, *_, widest) = next(iter(lead.forecasts.items()))

@@ -89,7 +89,7 @@ def read_data(
     try:
         cells = _open(source, sheet, encoding, remarks)
         unit = times.time_unit(time_unit or "") or ""
-        table, units, origin = _understand(cells, hints, unit, decimal, fill_down, remarks)
+        table, units, origin, headers = _understand(cells, hints, unit, decimal, fill_down, remarks)
     except DataError as error:
         raise DataError(f"{name}: {error}") from None
     warnings = warn(*(f"{name}: {warning}" for warning in remarks.warnings))
@@ -98,6 +98,7 @@ def read_data(
         units,
         name=name,
         origin=origin,
+        headers=headers,
         notes=tuple(dict.fromkeys(remarks.notes)),
         warnings=warnings,
     )
@@ -138,7 +139,7 @@ def _understand(
     decimal: str | None,
     fill_down: bool,
     remarks: layout.Remarks,
-) -> tuple[pd.DataFrame, dict[str, str], str | None]:
+) -> tuple[pd.DataFrame, dict[str, str], str | None, dict[str, str]]:
     columns, time = _table(sheet, hints, remarks)
     found = roles.assign_roles(columns, time, hints, remarks)
     if fill_down:
@@ -157,7 +158,10 @@ def _understand(
     table, units = assemble(long, clock.values, found, {} if names_column else hints.variables)
     if table.empty:
         raise DataError("The table has no values.")
-    return table, ({"time": clock.unit} if clock.unit else {}) | units, clock.origin
+    headers = {"study": found.study.heading.text} if found.study else {}
+    if len(found.conditions) == 1:
+        headers["condition"] = found.conditions[0].heading.text
+    return table, ({"time": clock.unit} if clock.unit else {}) | units, clock.origin, headers
 
 
 def _table(

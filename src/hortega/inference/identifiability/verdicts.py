@@ -20,8 +20,8 @@ from hortega.inference.fit import Fit
 from hortega.inference.identifiability.profiles import Branch, trace_profiles
 from hortega.inference.identifiability.structure import NullSpace, find_structure
 from hortega.inference.optimisation import AGREEMENT, doubts, search, surface_of
+from hortega.inference.pilot.piloting import piloted
 from hortega.inference.surface import MOST_TIED, Surface
-from hortega.likelihood.preparation import prepare
 from hortega.likelihood.problem import Problem
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ def identify(
     if isinstance(model, Fit):
         fit, problem = model, model.problem
     else:
-        problem = prepare(model, data, correlate=True)
+        problem = piloted(model, data, correlate=True)
     if fit is not None and not (isinstance(fit, Fit) and _same(fit.problem, problem)):
         raise InputError("fit must be a fit of this model to these data.")
     surface, notes = surface_of(problem), list(problem.notes if fit is None else ())
@@ -129,7 +129,7 @@ def identify(
         notes.append(
             "Too many groups are tied together for profiles: only the structure was judged."
         )
-    threshold, best = _threshold(surface), surface.to_points(problem.space.nominal[None])[0]
+    threshold, best = _threshold(surface), surface.to_points(problem.start[None])[0]
     if profiles:
         minima = search(surface, starts, seed, workers)
         notes += doubts(minima)
@@ -145,6 +145,7 @@ def identify(
         rivals = minima.points[minima.converged & (minima.costs < floor + threshold)]
     rows = [_judge(surface, structure, c, branches.get(c, []), rivals) for c in columns.tolist()]
     table = pd.DataFrame(rows, index=pd.Index([names[c] for c in columns], name="parameter"))
+    table = table.assign(outdone=False)
     if saturated:
         reasons = table["reason"].mask(table["structural"], SATURATED)
         table = table.assign(identifiable=False, reason=reasons)
@@ -158,7 +159,7 @@ def identify(
     if fit is not None:
         table = _with_movement(table, fit, columns)
     return Identification(
-        findings=table[[*table.columns.drop(["reason", "twofold"]), "reason"]],
+        findings=table[[*table.columns.drop(["reason", "twofold", "outdone"]), "reason"]],
         summary=_summary(table, structure, names, profiles),
         combinations=combined,
         profiles=_tabulate(surface, structure, branches),
@@ -178,6 +179,7 @@ def _own_columns(problem: Problem) -> Integers:
     """The shared parameters that the user wrote, without those of the noise that was assumed."""
     model = problem.original
     written = model.reach(*(x for n in model.observations.values() for x in n.arguments.values()))
+    written |= {guess.parameter(problem.model) for guess in problem.guesses}
     written |= {*model.parameters, *(effect.spread for effect in model.random_effects)}
     found = [column for column, (name, _) in enumerate(problem.space.owners) if name in written]
     return np.array(found or range(problem.space.shared))
@@ -309,6 +311,11 @@ def _with_movement(table: pd.DataFrame, fit: Fit, columns: Integers) -> pd.DataF
     draws, priors = fit.sample(), fit.problem.space.priors
     scores = ndtri(np.clip([priors[c].cdf(draws[:, c]) for c in columns], 1e-15, 1 - 1e-15))
     table = table.assign(contraction=1 - scores.var(axis=1), shift=scores.mean(axis=1))
+    # The data may set limits, and yet so far apart that the prior is what holds the parameter.
+    outdone = table["identifiable"] & table["lower"].notna() & (table["contraction"] < 0.5)
+    outdone &= table["shift"].abs() < 2
+    table.loc[outdone, "reason"] += " Its prior is narrower than that."
+    table = table.assign(identifiable=table["identifiable"] & ~outdone, outdone=outdone)
     unmoved = ~table["identifiable"] & (table["contraction"] < 0.2) & (table["shift"].abs() < 0.5)
     table.loc[unmoved, "reason"] += " Its posterior is little more than its prior."
     table.loc[table["shift"].abs() > 3, "reason"] += " The data pull it far from its prior."
@@ -333,11 +340,12 @@ def _summary(
             "of them a value from elsewhere, or the priors will decide."
         )
     twofold = table["twofold"]
-    loose = table["structural"] & ~table["identifiable"] & ~twofold
+    loose = table["structural"] & ~table["identifiable"] & ~twofold & ~table["outdone"]
     inert = [names[column] for column in np.flatnonzero(structure.inert)]
     groups = {
         "Nothing that was measured depends on {}.": inert,
         "These data are too few or too noisy to pin down {}.": list(table.index[loose]),
+        "The priors say more than the data do of {}.": list(table.index[table["outdone"]]),
         "Separate values of {} fit about equally well.": list(table.index[twofold]),
     }
     parts += [text.format(listed(members)) for text, members in groups.items() if members]

@@ -15,6 +15,7 @@ from hortega.core.arrays import Floats, as_floats, choose_seed
 from hortega.core.errors import InputError, require_known, warn
 from hortega.core.results import Result
 from hortega.data.observations import Observations
+from hortega.data.ranges import ranges_of
 from hortega.data.reader.reading import read_data
 from hortega.data.units import read_beside
 from hortega.learning.assembly import equation_lines, split_terms, with_numbers
@@ -168,7 +169,11 @@ class Network(Result, ModelForecaster):
         if request.group is not None:
             raise InputError("A network has no groups.")
         self._require_condition(request.condition)
-        return self.transitions.model_draws(request)
+        draws = self.transitions.model_draws(request)
+        # The published band is a mean plus or minus an error, wherever that leads.
+        if self.data is None or self.transitions.errors is not None:
+            return draws
+        return replace(draws, ranges=ranges_of(self.data.runs))
 
     def refit(self, data: Observations, seed: int) -> Network:
         """The network that the same steps give on other data, with its terms chosen again."""

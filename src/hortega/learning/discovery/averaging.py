@@ -86,11 +86,9 @@ def _draw(average: Average, wanted: int, seed: int) -> tuple[ModelDraws, dict[st
     # The prior gives no weight to a draw that blows up, any more than to a model that does.
     sound = batch.outlook(points, which)[0] & np.isfinite(starts).all(axis=(1, 2))
     kept = np.resize(rng.permutation(np.flatnonzero(sound | ~sound.any())), wanted)
-    lowest = zip(model.states, dynamics.scaled.lowest, strict=True)
     draws = ModelDraws(
         model=model,
         parameters={name: x[kept] for name, x in parameters.items() if name in model.parameters},
-        floors={name: 0.0 for name, value in lowest if value >= 0},
         accuracy={"max_steps": MOST_STEPS},
     )
     return draws, dict(zip(firsts, starts[kept].transpose(2, 0, 1), strict=True))

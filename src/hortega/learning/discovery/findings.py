@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ import pandas as pd
 from hortega.core.arrays import Booleans, Floats
 from hortega.core.results import Result
 from hortega.data.observations import Observations
+from hortega.data.ranges import ranges_of
 from hortega.learning.discovery.averaging import Average
 from hortega.model.model import Model
 from hortega.prediction.draws import ModelDraws, ModelForecaster
@@ -143,7 +144,7 @@ class Discovery(Result, ModelForecaster):
 
     def model_draws(self, request: Request) -> ModelDraws:
         """Draws for `forecast`, from each model in proportion to its weight."""
-        return self.average.model_draws(request)
+        return replace(self.average.model_draws(request), ranges=ranges_of(self.data.runs))
 
     def refit(self, data: Observations, seed: int) -> Discovery:
         """The same search on other data, as `compare` makes in each fold."""

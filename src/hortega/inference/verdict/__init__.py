@@ -1,0 +1,1 @@
+"""Whether a fit describes its data and, if it does not, why."""
