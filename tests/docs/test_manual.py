@@ -6,6 +6,7 @@ import pkgutil
 import re
 import shlex
 import shutil
+from annotationlib import Format
 from pathlib import Path
 
 import pytest
@@ -89,7 +90,7 @@ def test_every_result_can_plot_and_show_itself():
     assert [kind for kind in Result.__subclasses__() if inspect.isabstract(kind)] == []
     results = {kind.__name__ for kind in Result.__subclasses__()}
     analyses = [getattr(ht, name) for name in ht.__all__ if name.islower()]
-    returned = {inspect.signature(f).return_annotation for f in analyses}
-    own = {name for name in returned if isinstance(name, str) and hasattr(ht, name)}
+    returned = (inspect.signature(f, annotation_format=Format.STRING) for f in analyses)
+    own = {signature.return_annotation for signature in returned} & set(ht.__all__)
     assert own - results <= {"Model", "PetabProblem"}
     assert len(own & results) >= 10

@@ -93,7 +93,7 @@ def test_values_agree_with_python(text):
         assume(text.count("**") < 3)
         expected = eval(text, {"sin": math.sin, **names})  # noqa: S307
         expression = parse_expression(text, ["x"])
-    except (ArithmeticError, TypeError, ht.ModelError):
+    except ArithmeticError, TypeError, ht.ModelError:
         expected = None
     assume(isinstance(expected, int | float) and 1e-9 < abs(expected) < 1e9)
     numbers = {symbol("x"): number(1.3), TIME: number(0.4)}

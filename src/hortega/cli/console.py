@@ -1,7 +1,5 @@
 """The terminal: results on standard output, everything else on standard error."""
 
-from __future__ import annotations
-
 import os
 import re
 import signal
@@ -45,7 +43,7 @@ def attended(options: Sequence[str]) -> Iterator[None]:
             if sys.stderr.isatty():
                 stack.enter_context(_progress_bars())
             yield
-    except (typer.Exit, typer.BadParameter):
+    except typer.Exit, typer.BadParameter:
         raise
     except KeyboardInterrupt:
         remark("Interrupted.")

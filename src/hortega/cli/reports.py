@@ -88,7 +88,7 @@ def reproduce(computing: Computing, out: Out = Path("hortega-papers")) -> None:
     say(f"{result.headline}\nReport: {result.report}")
 
 
-def _conclude(analysis: "ht.Analysis") -> None:
+def _conclude(analysis: ht.Analysis) -> None:
     lines = analysis.headline.splitlines()
     if sys.stdout.isatty():
         width = min(shutil.get_terminal_size().columns, 100)

@@ -1,7 +1,5 @@
 """Telling the files of a command apart by their names, and reading them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any

@@ -17,7 +17,7 @@ def as_floats(value: Any, name: str) -> Floats:
     """`value` as an array of floats, or an error that names it."""
     try:
         return np.asarray(value, dtype=np.float64)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise InputError(f"{name} must be a number or numbers, not {value!r:.60}.") from None
 
 
@@ -32,7 +32,8 @@ def as_count(value: Any, name: str, least: int = 1, most: int | None = None) -> 
 
 def ranges(starts: Integers, lengths: Integers) -> Integers:
     """The ranges of whole numbers with these starts and lengths, one after another."""
-    return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
+    firsts: Integers = np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
+    return firsts + np.arange(int(lengths.sum()))
 
 
 def choose_seed(seed: int | None) -> int:

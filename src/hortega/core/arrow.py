@@ -4,8 +4,6 @@ Each block of coordinates is tied to a common border, and to no other block. Eli
 blocks leaves a matrix on the border alone: its Schur complement.
 """
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np
@@ -115,7 +113,9 @@ class Arrow:
         if not self.own.size:
             return np.asarray(np.linalg.solve(_shifted(corner, shifts), vectors[..., None])[..., 0])
         shifts = np.broadcast_to(shifts, (*shifts.shape[:-1], self.size))
-        corner, blocks = map(_shifted, (corner, blocks + self._padding), self._apart(shifts))
+        corner, blocks = map(
+            _shifted, (corner, blocks + self._padding), self._apart(shifts), strict=True
+        )
         outer, inner = self._apart(vectors)
         inverses = _inverse(blocks)
         response, alone = inverses @ edge, inverses @ inner[..., None]

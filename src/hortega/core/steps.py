@@ -1,7 +1,5 @@
 """The steps that a quadratic model of a cost proposes, for several dampings at once."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from hortega.core.arrays import Booleans, Floats

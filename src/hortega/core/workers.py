@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from hortega.core.arrays import as_count
 from hortega.core.errors import CancelledError, InputError
@@ -17,9 +17,7 @@ from hortega.core.errors import CancelledError, InputError
 if TYPE_CHECKING:
     from dask.distributed import Client
 
-Workers: TypeAlias = "int | Client | None"
-Job = TypeVar("Job")
-Outcome = TypeVar("Outcome")
+type Workers = int | Client | None
 
 MOST_THREADS = 1024
 PATIENCE = 60  # seconds for which a cluster may have no worker
@@ -77,7 +75,7 @@ def cancellable(signal: threading.Event | None) -> Iterator[None]:
         _thread.signals = outer
 
 
-def spread(
+def spread[Job, Outcome](
     work: Callable[[Job], Outcome], jobs: Iterable[Job], workers: Workers = None
 ) -> Iterator[Outcome]:
     """Yield `work(job)` for each job, in order, with only a few jobs in flight at a time.
@@ -126,7 +124,7 @@ def _awaited(client: Any, future: Any, *, deserted: bool = False) -> Any:
             raise InputError(f"No worker has joined the scheduler {client.scheduler.address}.")
 
 
-def _in_order(
+def _in_order[Job](
     submit: Callable[[Job], Any], outcome: Callable[[Any], Any], jobs: Iterable[Job], count: int
 ) -> Iterator[Any]:
     flying: deque[Any] = deque()
@@ -152,7 +150,7 @@ def _unpack(packed: bytes) -> Any:
     return pickle.loads(packed)
 
 
-def _run(
+def _run[Job, Outcome](
     work: Callable[[Job], Outcome], job: Job, signals: tuple[threading.Event, ...] = ()
 ) -> Outcome:
     outer = _thread.in_job, _thread.signals

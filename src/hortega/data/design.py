@@ -1,7 +1,5 @@
 """The experiment behind a table: which labels name its units, and how those nest."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Mapping, Sequence
 from enum import IntEnum

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,12 +19,9 @@ BELOW, EXACT, ABOVE = -1, 0, 1
 
 SERIES = "series"
 
-Level = TypeVar("Level")
-Array = TypeVar("Array", bound=np.ndarray)
-
 
 @dataclass(frozen=True, eq=False)
-class Factor(Generic[Level]):
+class Factor[Level]:
     """A column of categories: the levels in order of appearance, and each row's place in them."""
 
     levels: tuple[Level, ...]
@@ -193,6 +190,6 @@ def crossed(first: Integers, *others: Integers) -> Factor[int]:
     return Factor(tuple(range(codes.max(initial=-1) + 1)), _frozen(codes.astype(np.int64)))
 
 
-def _frozen(array: Array) -> Array:
+def _frozen[Array: np.ndarray](array: Array) -> Array:
     array.flags.writeable = False
     return array

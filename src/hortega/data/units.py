@@ -1,7 +1,5 @@
 """Bringing one table to the units of another, wherever two meet."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from fractions import Fraction

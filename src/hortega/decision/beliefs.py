@@ -6,8 +6,6 @@ out. Information is then a ratio of determinants: exact for a linear model, and 
 simulation noise that would blur a flat optimum.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

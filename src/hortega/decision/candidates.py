@@ -1,7 +1,5 @@
 """Making a model's fit again from a part of the data, with every choice made afresh."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from dataclasses import replace

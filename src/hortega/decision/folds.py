@@ -1,7 +1,5 @@
 """The rows that rival candidates share, and the ways to leave some of them out."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How well each row is predicted without it: by reweighting one fit, or by fitting again."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

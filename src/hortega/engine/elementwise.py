@@ -5,8 +5,6 @@ The function takes lists of numbers and gives lists of numbers, using arithmetic
 group serves all groups, and one with one chain is a constant that serves all chains.
 """
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache

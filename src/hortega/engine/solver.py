@@ -1,7 +1,5 @@
 """Many solves of one model: the engine as the analyses see it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial

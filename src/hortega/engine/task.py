@@ -1,7 +1,5 @@
 """A batch as the kernels take it, and the checks that it passes on the way in."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple

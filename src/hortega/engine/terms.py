@@ -6,8 +6,6 @@ the number of formulas and not of terms. Slopes are carried back to whatever the
 depend on, which the caller describes as `Links`.
 """
 
-from __future__ import annotations
-
 import math
 import struct
 from collections.abc import Callable, Collection, Mapping, Sequence

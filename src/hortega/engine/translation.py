@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 import sympy
 from sympy import Expr, Symbol
@@ -37,7 +37,6 @@ class Arithmetic(Protocol):
     def __neg__(self) -> Self: ...
 
 
-Value = TypeVar("Value", bound=Arithmetic)
 Sources = Mapping[Symbol, Callable[[], Lanes]]
 
 
@@ -55,7 +54,7 @@ class Constants:
         return self.slots[expression].get()
 
 
-class Walk(ABC, Generic[Value]):
+class Walk[Value: Arithmetic](ABC):
     """Evaluates expressions in some kind of number. Whatever recurs is computed once."""
 
     def __init__(
@@ -242,7 +241,7 @@ def _is_negative(exponent: Expr) -> bool:
     return bool(exponent.is_Number and float(exponent) < 0)
 
 
-def _whole_power(base: Value, exponent: int) -> Value:
+def _whole_power[Value: Arithmetic](base: Value, exponent: int) -> Value:
     """By repeated squaring."""
     if exponent == 1:
         return base

@@ -1,7 +1,5 @@
 """Figures of named things: bars with intervals, and heat maps."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

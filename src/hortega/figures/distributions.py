@@ -1,7 +1,5 @@
 """Figures of draws: prior against posterior, and pairs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 

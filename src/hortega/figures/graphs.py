@@ -1,7 +1,5 @@
 """A graph between two steps of time: who depends on whom."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 from hortega.figures import style

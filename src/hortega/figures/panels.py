@@ -6,8 +6,6 @@ Layers with the same label share one entry in the legend. A layer's `colour` is 
 palette, or a Matplotlib colour.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any

@@ -4,8 +4,6 @@ Figures are laid out from the lengths of their labels. Matplotlib's layout engin
 drawing everything an extra time, which would double the cost of a report.
 """
 
-from __future__ import annotations
-
 import io
 import math
 import textwrap

@@ -1,7 +1,5 @@
 """Fitting a model to data."""
 
-from __future__ import annotations
-
 import threading
 from numbers import Real
 from typing import Any

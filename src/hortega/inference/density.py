@@ -1,7 +1,5 @@
 """A problem's posterior, as the samplers take it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property

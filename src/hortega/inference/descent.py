@@ -1,7 +1,5 @@
 """Going downhill on a surface, from many starts at once."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Which values of random effects share no row of the data, and can be eliminated apart."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from hortega.core.arrays import Integers

@@ -8,8 +8,6 @@ information on z, with a row of A for each score of each value, then minus the l
 at the d for which that is least. A holds first derivatives, so its slopes are second ones.
 """
 
-from __future__ import annotations
-
 from itertools import product
 
 import numpy as np

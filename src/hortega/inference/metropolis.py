@@ -1,7 +1,5 @@
 """Random-walk Metropolis-Hastings, and DRAM (Haario, Laine, Mira and Saksman 2006)."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from functools import partial

@@ -5,8 +5,6 @@ negative is on the log scale, any other in units of its prior's width, and a gro
 deviation from the typical one. Bounds stay bounds, so that an optimum can lie on one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from copy import copy
 

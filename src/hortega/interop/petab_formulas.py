@@ -96,7 +96,7 @@ def prior(kind: str, arguments: Sequence[float], lower: float, upper: float, sca
         raise ModelError(f"The prior '{kind}' is not supported.")
     try:
         family, values = _PRIORS[name](*arguments)
-    except (TypeError, ArithmeticError):
+    except TypeError, ArithmeticError:
         raise ModelError(f"The prior '{kind}' cannot take the values {list(arguments)}.") from None
     if family.endswith("uniform"):
         return Prior(family, (max(values[0], lower), min(values[1], upper)))

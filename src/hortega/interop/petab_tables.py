@@ -142,7 +142,7 @@ def _explained(path: Path) -> Iterator[BufferingHandler]:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="petab|pandas")
             yield handler
-    except (HortegaError, HortegaWarning):
+    except HortegaError, HortegaWarning:
         raise
     except Exception as error:  # it raises a dozen kinds, from four libraries
         cause = f"{error} is missing." if isinstance(error, KeyError) else f"{error!s:.1000}"

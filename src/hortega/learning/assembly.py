@@ -1,7 +1,5 @@
 """From terms and their coefficients to an ordinary Model, and to equations that people read."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The candidate terms from which equations are built."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence

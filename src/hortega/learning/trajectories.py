@@ -1,7 +1,5 @@
 """Runs in wide form: the mean of each variable at each time, which is what a regression reads."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Holding a model against a table, so that the two never disagree in silence."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

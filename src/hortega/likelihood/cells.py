@@ -1,7 +1,5 @@
 """The combinations of a condition and of other labels for which parameters are estimated apart."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from hortega.data.design import JOINT

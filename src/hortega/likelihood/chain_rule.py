@@ -1,7 +1,5 @@
 """The chain rule, from what the rows of the data read back to the coordinates."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from hortega.core.arrays import Floats, Integers, ranges

@@ -4,15 +4,13 @@ Definitions that have the same shape, such as `2*a` in one condition and `5*b` i
 one with inputs for its leaves. A further input chooses between definitions of different shapes.
 """
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any
 
 from sympy import Expr
 
@@ -24,7 +22,7 @@ from hortega.model.model import Condition, Model
 Binding = str | float
 """What an input holds in one condition: a number, or what that condition gives a parameter."""
 
-Shape: TypeAlias = "tuple[Any, ...] | Expr | None"
+type Shape = tuple[Any, ...] | Expr | None
 """An expression as nested tuples, with None for each leaf that an input can hold."""
 
 

@@ -1,7 +1,5 @@
 """The noise families, traced into the outer formulas of a likelihood's terms."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache

@@ -3,8 +3,6 @@
 Indices of typical values, spreads and correlations are rows of `Space.extended`.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -5,8 +5,6 @@ slopes the chain rule's factors and the outputs' tangents. The solver fills its 
 at once, and one kernel then takes every row from there to its log-likelihood.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -98,7 +96,7 @@ class Evaluator:
         by += [label for _, label in space.model.strata]
         noises = [model.observations[name] for name in runs.variable.levels]
         self._linked = [noise.is_linked and not alone for noise in noises]
-        self._arguments = list(map(self._with_inputs, noises, self._linked))
+        self._arguments = list(map(self._with_inputs, noises, self._linked, strict=True))
         self.moves_noise = False
         if along:
             model = self._along(along, model)

@@ -1,7 +1,5 @@
 """The log-likelihood at given values, and its gradient."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The arguments of a row that is scored given the one before it in its series."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Rows that are means, with the sd and the number of the values behind them."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from hortega.core.arrays import Floats, Integers

@@ -1,7 +1,5 @@
 """From a model and a table to a `Problem`: what is assumed, what is left out, what is refused."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 from typing import Any

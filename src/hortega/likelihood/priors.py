@@ -1,7 +1,5 @@
 """The priors of all shared parameters, evaluated together on lanes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 

@@ -1,7 +1,5 @@
 """A model and its data, settled into a likelihood and priors that take batches."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -5,8 +5,6 @@ parameter's value in each combination of groups. Runs and rows then differ only 
 sources they read.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -147,7 +145,7 @@ class SourceTable:
                 varying = {name: np.ones(len(usual), bool)} if name in self._varying else {}
             else:
                 bound = [given.get(c if c in named else None, math.nan) for c, _ in cells]
-                usual = np.array(list(map(self._source, bound, cells)))
+                usual = np.array(list(map(self._source, bound, cells, strict=True)))
                 varying = {
                     k: np.array([x == k for x in bound]) for k in self._varying if k in bound
                 }

@@ -8,8 +8,6 @@ Slopes are taken in coordinates: a shared parameter's value, and a group's devia
 typical value, on the log scale if that is positive.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from functools import cached_property

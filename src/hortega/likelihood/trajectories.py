@@ -1,7 +1,5 @@
 """The solves behind a table of data: all runs of all samples as one task of one solver."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property

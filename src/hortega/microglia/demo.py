@@ -1,7 +1,5 @@
 """The whole analysis on the bundled study, with its input files to copy and edit."""
 
-from __future__ import annotations
-
 from hortega.core.storage import PathLike
 from hortega.core.workers import Workers
 from hortega.microglia import recipes, study

@@ -30,7 +30,7 @@ LOG_MARGIN = Float(2e-14)
 def _gamma(x: float) -> float:
     try:
         return math.gamma(x)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return math.inf if x >= 0 else math.nan
 
 

@@ -232,7 +232,7 @@ class Declarations:
                 require_known(name, parameters, "parameter")
             try:
                 parameters[name] = float(value)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 parameters[name] = math.nan
             if not math.isfinite(parameters[name]):
                 raise InputError(f"The value of '{name}' must be a finite number, not {value!r}.")

@@ -1,7 +1,5 @@
 """A model: one immutable value, which can be written as text and changed by it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from html import escape
 from itertools import islice

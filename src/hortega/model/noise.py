@@ -6,8 +6,6 @@ NumPy's floating-point warnings. All but `draw` are also traced onto lanes (see 
 they use only ufuncs, `np.where` and `special`, and never branch on a value.
 """
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping

@@ -371,7 +371,7 @@ def _selected(reader: Reader, keyword: Token) -> list[Statement]:
         raise reader.unexpected("a JSON object")
     try:
         return [Statement("selection", keyword, value=json.loads(reader.take().text))]
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise TextProblem(
             record, "This record of how the model was selected is not JSON."
         ) from None

@@ -4,8 +4,6 @@ A function written with ufuncs, `np.where` and `special` gives an array when it 
 and the expression of that same calculation when it is handed `Traced` values.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar

@@ -1,7 +1,5 @@
 """Equations as MathML, which browsers typeset with no script, font or network."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """The one place where what a user hands in is made to meet the contract of `sources`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from hortega.core.arrays import Floats

@@ -1,7 +1,5 @@
 """A fit as a forecaster. `Fit` lies below this package, so it cannot be one itself."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Solving a model for draws of its parameters, each as far as it goes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace

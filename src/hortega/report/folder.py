@@ -5,8 +5,6 @@ files that still have that hash. Every other file is the user's, and a new file 
 its name is given another.
 """
 
-from __future__ import annotations
-
 import hashlib
 import itertools
 import json
@@ -122,7 +120,7 @@ class Folder:
             if manifest["version"] != VERSION:
                 raise ValueError
             recorded = [*manifest["files"].items(), *manifest["earlier"].items()]
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        except ValueError, KeyError, TypeError, AttributeError, RecursionError:
             raise InputError(
                 f"{file} is damaged, or from another version of Hortega, so earlier results "
                 "cannot be told from your own files. Choose another output folder."

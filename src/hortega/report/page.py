@@ -1,7 +1,5 @@
 """Turning a Page into one HTML file that works offline, and writing it with its files."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Iterator
 from importlib.resources import files as package_files

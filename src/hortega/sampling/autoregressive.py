@@ -5,8 +5,6 @@ are independent of each other then add to its size, where they multiply that of 
 Points are (coordinate, sample) throughout.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from copy import copy
 from functools import partial

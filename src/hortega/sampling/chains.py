@@ -1,7 +1,5 @@
 """Running chains with a frozen kernel until they converge, and adapting again if they do not."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The default sampler, from its parts."""
 
-from __future__ import annotations
-
 import zlib
 
 import numpy as np

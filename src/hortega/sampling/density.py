@@ -4,8 +4,6 @@ A `point` is in free coordinates, which are unbounded, and its `values` are in n
 Arrays are (coordinate, chain) throughout, so that NumPy's inner loops are the long ones.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from typing import NamedTuple, Self
 

@@ -5,8 +5,6 @@ A group's total x is its parent's, plus its own deviation Lz for standard normal
 and its residual R'(z - mean) is standard normal. A message is P's lower triangle and then h.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

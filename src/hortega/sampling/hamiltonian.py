@@ -4,8 +4,6 @@ A trajectory begins and ends with motion, so its gradients are all its own, and 
 accurate: the density alone decides whether it is accepted.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

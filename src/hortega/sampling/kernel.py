@@ -1,7 +1,5 @@
 """What every kernel has: cycles of independent proposals, in one batch, and one local step."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 Points are (coordinate, sample) throughout.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 
@@ -126,7 +124,7 @@ def fit_mixture(points: Floats, weights: Floats, effective: float) -> StudentMix
             heights = (np.log(found[0]) - _log_volumes(roots))[:, None]
             odds, density = _normalise(heights - _distances(white, found[1], _inverses(roots)) / 2)
             trial = odds * weights
-        if (better := density @ weights - cost * len(trial)) < score + 0.01:
+        if (better := float(density @ weights) - cost * len(trial)) < score + 0.01:
             break
         (shares, centres, scales), claims, score = found, trial, better
     df = tuning.STUDENT_DF + size / 2

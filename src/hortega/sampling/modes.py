@@ -1,7 +1,5 @@
 """Telling separate answers apart among draws."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from hortega.core.arrays import Floats, Integers

@@ -1,7 +1,5 @@
 """A small neural network for each coordinate, which sees only the coordinates before it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 

@@ -1,7 +1,5 @@
 """The contract of a density that stands in for a posterior. Points are (coordinate, sample)."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 
 import numpy as np

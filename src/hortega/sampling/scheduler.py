@@ -1,11 +1,8 @@
 """The seeds, workers, budget and progress of one calibration."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,9 +11,7 @@ from hortega.core.workers import Workers, checkpoint, is_cluster, spread
 from hortega.sampling import tuning
 from hortega.sampling.state import Tally
 
-Job = TypeVar("Job")
-Outcome = TypeVar("Outcome")
-Work = Callable[[Job, np.random.Generator, Tally], Outcome]
+type Work[Job, Outcome] = Callable[[Job, np.random.Generator, Tally], Outcome]
 
 
 @dataclass
@@ -52,7 +47,9 @@ class Scheduler:
     def generator(self) -> np.random.Generator:
         return np.random.default_rng(self.seeds.spawn(1)[0])
 
-    def run(self, work: Work[Job, Outcome], jobs: Sequence[Job], seconds: float) -> list[Outcome]:
+    def run[Job, Outcome](
+        self, work: Work[Job, Outcome], jobs: Sequence[Job], seconds: float
+    ) -> list[Outcome]:
         """Do jobs of about `seconds` each, here if they are too small to send."""
         least = tuning.CLUSTER_JOB if is_cluster(self.workers) else tuning.THREAD_JOB
         workers = self.workers if len(jobs) > 1 and seconds > least else 1
@@ -67,7 +64,7 @@ class Scheduler:
         return outcomes
 
 
-def _do(
+def _do[Job, Outcome](
     work: Work[Job, Outcome], seeded: tuple[Job, np.random.SeedSequence]
 ) -> tuple[Outcome, Tally]:
     tally = Tally()

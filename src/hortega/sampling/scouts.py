@@ -1,7 +1,5 @@
 """Climbs from many starts. Tempering loses a mode whose basin is small, and gradients do not."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple

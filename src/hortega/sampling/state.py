@@ -1,7 +1,5 @@
 """Where chains are, and the account that they keep of their work."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

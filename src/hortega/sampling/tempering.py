@@ -1,7 +1,5 @@
 """Adaptive tempering by sequential Monte Carlo (Del Moral et al. 2006)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A map from nearly standard normal coordinates to a posterior's own, learnt from its draws."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

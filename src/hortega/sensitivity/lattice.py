@@ -4,8 +4,6 @@ Unlike a Sobol' sequence, a lattice is balanced at nearly any size, and a new ra
 costs nothing. Independent copies are what give the indices their intervals.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from math import isqrt
 

@@ -1,7 +1,5 @@
 """Running the model over the sample, in chunks of which only sums are kept."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import ceil

@@ -1,7 +1,5 @@
 """The results in plain sentences, for a reader who will look at nothing else."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -98,7 +96,7 @@ def describe_forecast(forecasts: list[Forecast], data: Observations) -> Iterator
     grouped = widest.kind == "new_study"
     new = f"a new {_group_word(widest)}" if grouped else "a single new measurement"
     for name in widest.paths:
-        typical, single = (table.loc[name] for table in last)
+        typical, single = (table.loc[name].to_dict() for table in last)
         yield (
             f"At {moment(end, data)}, {'the typical ' * grouped}{name}"
             f"{under(condition, data)} is forecast at "

@@ -1,7 +1,5 @@
 """What an analysis is asked to do, read and checked in full before any long work."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Mapping

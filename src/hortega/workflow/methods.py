@@ -1,7 +1,5 @@
 """A paragraph on the methods that were used, fit for a paper, with its references."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from hortega import __version__

@@ -1,7 +1,5 @@
 """The files of an analysis, and all that is needed to run it again."""
 
-from __future__ import annotations
-
 import hashlib
 import platform
 import shlex

@@ -1,7 +1,5 @@
 """The steps of the whole analysis, of which any may fail without taking the others with it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

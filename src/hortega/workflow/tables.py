@@ -1,7 +1,5 @@
 """Every number of an analysis, in tidy tables."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 

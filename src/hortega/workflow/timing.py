@@ -1,7 +1,5 @@
 """How far to look ahead, and at which times, when the user does not say."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

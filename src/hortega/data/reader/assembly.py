@@ -1,11 +1,9 @@
 """Stacking the columns into the long table."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,8 +24,6 @@ _SIDES |= dict.fromkeys(["", "none", "no", "false", "0", "na"], 0)
 MISSING_CODES = (-999, -9999, -99999)
 FILL_DOWN = "Fill it in or, if it repeats the cell above, pass fill_down=True"
 
-Number = TypeVar("Number", bound=np.generic)
-
 
 class LongTable:
     """The values of all series, row by row, and a way to line anything else up with them."""
@@ -45,11 +41,11 @@ class LongTable:
         if missing := self.used.sum() * len(series) - len(self.values):
             remarks.notes.append(f"Cells that are empty or marked as missing: {missing:,}.")
 
-    def of_rows(self, numbers: NDArray[Number]) -> NDArray[Number]:
+    def of_rows[Number: np.generic](self, numbers: NDArray[Number]) -> NDArray[Number]:
         """A number of each row, for each value."""
         return self._flat(numbers if len(self.series) == 1 else numbers.repeat(len(self.series)))
 
-    def of_series(self, numbers: NDArray[Number]) -> NDArray[Number]:
+    def of_series[Number: np.generic](self, numbers: NDArray[Number]) -> NDArray[Number]:
         """A number of each series, for each value."""
         # Repeating bytes is many times faster than np.tile for so short a pattern.
         return self._flat(np.frombuffer(numbers.tobytes() * len(self.numbers), numbers.dtype))
@@ -79,7 +75,7 @@ class LongTable:
         filler = np.full(len(self.numbers), absent)
         return self._flat(np.column_stack([filler if one is None else one for one in columns]))
 
-    def _flat(self, grid: NDArray[Number]) -> NDArray[Number]:
+    def _flat[Number: np.generic](self, grid: NDArray[Number]) -> NDArray[Number]:
         return grid.ravel() if self._present is None else grid.ravel()[self._present]
 
 

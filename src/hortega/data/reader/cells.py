@@ -1,7 +1,5 @@
 """What one cell says: text, nothing, or a number as people write numbers."""
 
-from __future__ import annotations
-
 import math
 import re
 import unicodedata

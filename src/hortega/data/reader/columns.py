@@ -3,14 +3,12 @@
 Each distinct cell is read once, and a column that is already numeric is not read at all.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,8 +26,6 @@ SAMPLED_CELLS = 200
 SHOWN_CELLS = 5
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _REPEATED = "repeats the header. Make one table of all rows, with a column that names their group"
-
-Reading = TypeVar("Reading")
 
 
 class Labels(NamedTuple):
@@ -248,7 +244,9 @@ class Column:
             unit,
         )
 
-    def _read(self, places: list[int], read: Callable[[str], Reading]) -> dict[int, Reading]:
+    def _read[Reading](
+        self, places: list[int], read: Callable[[str], Reading]
+    ) -> dict[int, Reading]:
         """Read some of the distinct cells, or refuse all those that cannot be read."""
         codes, cells = self.distinct
         found, causes = {}, {}

@@ -1,7 +1,5 @@
 """Text files whose cells are separated by commas, semicolons, tabs, bars or spaces."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Iterator
@@ -58,7 +56,7 @@ def _decode(content: bytes, encoding: str | None, remarks: Remarks) -> str:
     encoding = encoding or encoding_of(content)
     try:
         text = content.decode(encoding or "")
-    except (LookupError, TypeError, ValueError):
+    except LookupError, TypeError, ValueError:
         raise DataError(
             f"This is neither a workbook nor text in {encoding or 'a known encoding'}. "
             "If it is text, name its encoding with encoding=."

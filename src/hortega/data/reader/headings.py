@@ -1,7 +1,5 @@
 """What a column's header says: a name, a unit, a statistic, a replicate or a time."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from functools import cached_property, lru_cache

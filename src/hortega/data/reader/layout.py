@@ -1,7 +1,5 @@
 """Finding the table in a sheet: its header, its columns, and the titles and notes around it."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """From a table as people keep it to Observations."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace

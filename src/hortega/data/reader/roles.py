@@ -1,7 +1,5 @@
 """Deciding what each column is: the time, a label, or measurements."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """Sorting the columns of numbers: values, their replicates, and their sd, SEM and n."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace

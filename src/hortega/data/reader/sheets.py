@@ -1,7 +1,5 @@
 """The cells of a text file, a workbook or a DataFrame, before any meaning is given to them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any

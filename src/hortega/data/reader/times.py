@@ -1,7 +1,5 @@
 """Times as people write them: 7, Day 7, 6 h, 01:30:00 or a date."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Sequence

@@ -4,16 +4,13 @@ All variables live in one workspace that the caller allocates. A kernel can ther
 the middle of its work and be called again, and it needs almost no stack however large the model.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from hortega.engine.codegen.lanes import REAL, TRUTH, WHOLE, Lanes, Listing, Operand, where
 
-Index: TypeAlias = "Lanes | int"
+type Index = Lanes | int
 
 WORD = 8
 # An aligned stack keeps spilled registers from straddling cache lines.

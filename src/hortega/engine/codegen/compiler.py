@@ -129,7 +129,7 @@ def _cache_folder() -> Path | None:
         folder = Path(chosen) if chosen else platformdirs.user_cache_path("hortega")
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = folder.stat()
-    except (OSError, RuntimeError):
+    except OSError, RuntimeError:
         return None
     shared = hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022)
     return None if shared else folder

@@ -1,15 +1,12 @@
 """Values that emit LLVM instructions when Python does arithmetic on them."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 REAL, WHOLE, TRUTH = "double", "i64", "i1"
 
-Operand: TypeAlias = "Lanes | float"
+type Operand = Lanes | float
 
 
 class Listing:

@@ -5,8 +5,6 @@ sections 5.11, 5.15, 8.9 and 8.17. A tail's slope comes from running the same ar
 numbers, since its slope in a shape has no closed form.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -226,7 +224,7 @@ def _beta(code: Code, a: Dual, b: Dual, x: Dual) -> Dual:
 
 def _tail(function: Callable[..., Dual], code: Code, along: int, *operands: Lanes) -> Lanes:
     seeds = (code.constant(float(place == along)) for place in range(1, len(operands) + 1))
-    found = function(code, *map(Dual, operands, seeds))
+    found = function(code, *map(Dual, operands, seeds, strict=True))
     return found.slope if along else found.value
 
 

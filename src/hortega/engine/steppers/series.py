@@ -3,12 +3,9 @@
 See Griewank and Walther, Evaluating Derivatives, section 13.2.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterable
 from functools import reduce
-from typing import TypeAlias
 
 import sympy
 from sympy import Expr
@@ -20,7 +17,7 @@ from hortega.engine.symbolic.calculus import slope_of
 from hortega.engine.translation import Walk
 
 # None is a coefficient that is zero in every lane, and costs nothing.
-Term: TypeAlias = "Lanes | None"
+type Term = Lanes | None
 
 
 class Series:

@@ -1,7 +1,5 @@
 """Profile likelihoods (Raue et al. 2009), for every parameter and both directions at once."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

@@ -5,8 +5,6 @@ sensitivities. That is found at several points, since a product of powers keeps 
 point to point on the log scale, and a weighted sum does so on the plain scale.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

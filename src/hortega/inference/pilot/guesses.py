@@ -1,7 +1,5 @@
 """Holding the guesses against the data: one may be decades off, or of the wrong sign."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

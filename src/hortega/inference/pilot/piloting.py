@@ -1,7 +1,5 @@
 """A problem whose assumptions have been held against a rough fit of its typical curve."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from typing import Any

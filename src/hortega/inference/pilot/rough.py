@@ -1,7 +1,5 @@
 """Best fits in which some parameters may take any size, whatever their priors say."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Telling from a rough fit how the values of a series depend on each other."""
 
-from __future__ import annotations
-
 import re
 from itertools import product
 

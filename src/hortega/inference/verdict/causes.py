@@ -1,7 +1,5 @@
 """The one line of a model whose change would do most for a poor fit."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Posterior predictive checks of the residuals (Gelman et al. 1996)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 

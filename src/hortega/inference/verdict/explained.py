@@ -1,7 +1,5 @@
 """How much of the data's change over time the curves account for."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The verdict on a fit."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Learning the transitions of a network from data: many versions, to show how far they differ."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Equispaced stand-ins for sparse data: fitted curves, with noise added."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any

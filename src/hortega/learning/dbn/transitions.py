@@ -1,7 +1,5 @@
 """The versions of a discrete model, and the noise that makes them account for the data."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Forecasts averaged over the candidate models, and over each one's parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache

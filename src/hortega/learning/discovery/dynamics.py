@@ -1,7 +1,5 @@
 """One kernel for every candidate model: the coefficients of all the terms are its parameters."""
 
-from __future__ import annotations
-
 import numpy as np
 import sympy
 from sympy import Expr
@@ -149,7 +147,7 @@ class Dynamics:
                 *(z for z, p in zip(states, powers, strict=True) for _ in range(p))
             )
 
-        terms = list(map(rescaled, space.library.terms, space.library.powers))
+        terms = list(map(rescaled, space.library.terms, space.library.powers, strict=True))
         parts: list[list[Expr]] = [[] for _ in states]
         for place in self._places:
             variable, term = divmod(int(place), len(terms))

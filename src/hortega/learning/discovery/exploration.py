@@ -1,7 +1,5 @@
 """The search: fit the most promising candidates, and let the best fits propose the next."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace

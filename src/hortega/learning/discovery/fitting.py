@@ -1,7 +1,5 @@
 """Fitting many candidate models to the raw values at once, and weighing each by its evidence."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial

@@ -1,7 +1,5 @@
 """What the user already knows, turned into the space of models that the search may offer."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property

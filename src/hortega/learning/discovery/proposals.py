@@ -1,7 +1,5 @@
 """Which candidates are worth fitting: first guesses from the data, then better ones from fits."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The measurements as the search sees them: free of units, and on a scale of even noise."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any

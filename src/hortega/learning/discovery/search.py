@@ -1,7 +1,5 @@
 """Equation discovery for a few noisy points."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """Multiple shooting: runs cut into segments, each with its own start, and the noise about them."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 
 import numpy as np

@@ -1,7 +1,5 @@
 """From fitted candidates back to the user's units, as ordinary models and as readable equations."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -4,8 +4,6 @@ The rows are first reduced to a small factor, and each variant's inverse triangl
 Dropping a term is then a projection of that inverse, so nothing is ever solved again.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, combinations, islice

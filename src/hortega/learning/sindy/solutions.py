@@ -1,7 +1,5 @@
 """Holding equations to their solutions, which a regression on slopes or steps never looks at."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """All the lines that a fit adds to a model, in the order in which they depend on each other."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple

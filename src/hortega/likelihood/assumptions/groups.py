@@ -1,7 +1,5 @@
 """How the units of an experiment are taken to differ, and the priors of all random effects."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Values that were typed without a prior, and are estimated all the same."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple

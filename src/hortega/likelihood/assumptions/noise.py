@@ -1,7 +1,5 @@
 """The noise of a variable that has no `observe` line, and the size of any that was left open."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """How the scales of studies are spread, as far as the table shows it without a model."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from hortega.core.arrays import Floats

@@ -1,7 +1,5 @@
 """A claim of a paper beside the value computed for it. The verdict follows from a tolerance."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The data-driven paper, computed again, and its claims."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

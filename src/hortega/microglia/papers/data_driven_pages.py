@@ -1,7 +1,5 @@
 """The data-driven paper's figures and tables, redrawn."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from numpy.polynomial import Polynomial

@@ -1,7 +1,5 @@
 """The layers that the figures of both papers are made of."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -80,7 +78,7 @@ def alike(panels: Sequence[Panel]) -> list[Panel]:
     layers = [layer for each in panels for layer in each.layers]
     values = [x.y for x in layers if isinstance(x, Line | Points)]
     values += [edge for x in layers if isinstance(x, Band) for edge in (x.lower, x.upper)]
-    low, high = min(map(np.min, values)), max(map(np.max, values))
+    low, high = min(np.asarray(x).min() for x in values), max(np.asarray(x).max() for x in values)
     margin = 0.05 * (high - low)
     return [replace(each, ylim=(low - margin, high + margin)) for each in panels]
 

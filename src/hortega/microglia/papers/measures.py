@@ -1,7 +1,5 @@
 """The numbers that claims are about, read off curves and fits."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache

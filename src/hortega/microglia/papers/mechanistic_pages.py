@@ -1,7 +1,5 @@
 """The mechanistic paper's figures and tables, redrawn."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

@@ -4,8 +4,6 @@ The likelihood does not change, so this needs no solve. Taking turns with moves 
 is the interweaving of Yu and Meng (2011).
 """
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

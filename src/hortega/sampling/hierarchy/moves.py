@@ -1,7 +1,5 @@
 """A sweep of a hierarchical posterior: all coordinates together, and then each group by itself."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial

@@ -5,8 +5,6 @@ draws, whose mean weight estimates its likelihood without bias, and keeps one of
 come in opposite pairs, which cancels the error that a skewed leaf would cause.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Bringing groups to their own data. None of this leaves the posterior invariant."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from hortega.core.arrays import Booleans, Floats

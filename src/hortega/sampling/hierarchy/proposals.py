@@ -1,7 +1,5 @@
 """Proposals for the groups of one level, learnt from draws. Arrays are (effect, group, chain)."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -8,8 +8,6 @@ centred parametrisation where its data are strong and the non-centred one where 
 the chains.
 """
 
-from __future__ import annotations
-
 from copy import copy
 from dataclasses import dataclass
 

@@ -4,8 +4,6 @@ Tempering the pooled model gives starts, from which scouts climb the model itsel
 settle at each distinct summit, and those that meet are one mode.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from hortega.core.arrays import Floats

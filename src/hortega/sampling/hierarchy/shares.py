@@ -5,8 +5,6 @@ chains are kept within that, and its mass is found by importance sampling. The r
 any regions, even where two turn out to be one mode.
 """
 
-from __future__ import annotations
-
 import math
 from functools import partial
 

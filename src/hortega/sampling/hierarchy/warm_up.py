@@ -1,7 +1,5 @@
 """Learning a sweep from its own chains, window by window, while they settle."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """One random-walk Metropolis chain, advanced many steps for each call of the batch likelihood."""
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from dataclasses import dataclass, field

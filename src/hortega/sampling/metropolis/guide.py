@@ -4,8 +4,6 @@ A polynomial stands in for the log posterior, and a small kernel walks the chain
 the real random numbers. The guess decides only what is evaluated next, never where the chain goes.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

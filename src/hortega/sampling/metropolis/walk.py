@@ -1,7 +1,5 @@
 """Starting a Metropolis chain, and adapting its proposal as it walks."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 

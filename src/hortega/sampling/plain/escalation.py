@@ -1,7 +1,5 @@
 """Choosing between the two warm-ups."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from hortega.core.arrays import Floats

@@ -3,8 +3,6 @@
 This is the scheme of Gabrié et al. (2022). The chains that follow have the density frozen.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Metropolis-Hastings moves that need no gradient, from a proposal and an archive of points."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Optima under priors of many decades. Most of that space is a plateau, which scouts stay on."""
 
-from __future__ import annotations
-
 import math
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Moving a whole population of chains, in teams."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import NamedTuple
 

@@ -5,8 +5,6 @@ optimiser that is pulled sideways runs its whole length (Oliver et al. 1996). No
 the posterior invariant.
 """
 
-from __future__ import annotations
-
 from functools import partial
 from typing import NamedTuple
 

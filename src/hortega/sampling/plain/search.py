@@ -1,7 +1,5 @@
 """Finding the posterior: tempering from the prior, and a bridge to the modes that it misses."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Fitting a mixture to a population while the population settles."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 
