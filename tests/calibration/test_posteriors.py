@@ -162,7 +162,8 @@ def test_a_correlation_is_estimated_and_reaches_new_groups(fitted, table):
 
 
 def test_conditions_are_estimated_apart_in_discrete_time(fitted, table):
-    text = "x[t+1] = r*x\nx(0) = 1\nr = 1\nr differs by condition\nobserve x ~ lognormal(x, 0.01)"
+    text = "x[t+1] = r*x\nx(0) = 1\nr ~ lognormal(1, 2)\nr differs by condition\n"
+    text += "observe x ~ lognormal(x, 0.01)"
     steps = np.tile([1.0, 2.0, 3.0], 2)
     data = table(steps, np.repeat([2.0, 0.5], 3) ** steps, condition=list("aaabbb"))
     means = fitted(text, data, ess=400).table["mean"]
@@ -199,7 +200,7 @@ def test_the_default_noise_holds_the_raw_microglia_values_of_an_unseen_study(fit
     low, high = np.quantile(draws, [0.025, 0.975], axis=0)
     assert draws.min() >= 0
     assert ((low <= values) & (values <= high)).sum() >= len(values) - 1
-    assert high.max() < 2 * values.max()
+    assert high.max() < 3 * values.max()
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,8 @@ def test_a_mean_of_counts_is_scored_by_its_total(table):
 
 
 def test_each_row_gets_its_own_condition_and_groups(table):
-    text = KNOWN + "k[treated] ~ lognormal(1, 1)\nk varies by mouse\nk varies by cage"
+    text = KNOWN + "k[treated] ~ lognormal(1, 1)\nk varies by mouse\nk varies by cage\n"
+    text += "mouse is across condition; cage is across condition"
     labels = {"mouse": ["a", "b", "a", "c"], "cage": ["p", "q", "p", "q"]}
     data = table(TIMES, VALUES, condition=["control", "control", "treated", "treated"], **labels)
     found = problem(text, data)
@@ -111,7 +112,7 @@ def test_assumed_lines_are_model_text_and_leave_nothing_to_assume(table, values)
     again = problem(text + "\n".join(found.assumed), data)
     assert again.assumed == ()
     assert again.model == found.model
-    assert [effect.label for effect in found.space.effects] == ["study"]
+    assert {effect.label for effect in found.space.effects} == {"study"}
     assert np.isfinite(at_nominal(found)).all()
 
 

@@ -11,10 +11,10 @@ from hortega.core.errors import quietly
 from hortega.core.progress import watching
 
 LINE = "x = a + b*t; a ~ normal(0, 10); b ~ normal(0, 10); observe x ~ normal(x, 0.5)\n"
-GROUPED = LINE + "a varies by g; a_sd_g = 2"
+POOLED, GROUPED = LINE + "g is ignored", LINE + "a varies by g; a_sd_g = 2"
 TIMES, GROUPS = np.tile([0.0, 1, 2, 3], 8), np.repeat(np.arange(8), 4)
 VALUES = 1 + 2 * TIMES + np.random.default_rng(0).normal(size=32) / 2
-each_model = pytest.mark.parametrize("text", [LINE, GROUPED], ids=["plain", "grouped"])
+each_model = pytest.mark.parametrize("text", [POOLED, GROUPED], ids=["plain", "grouped"])
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +58,13 @@ def test_a_saved_fit_that_ran_out_is_continued(fitted, agrees, data, text, tmp_p
     for name, mean, sd in exact(text):
         agrees(again, name, mean, sd)
     assert ht.calibrate(again) is again
+
+
+def test_continuing_costs_about_as_much_as_starting_where_spreads_vanish(fitted, data):
+    with quietly():
+        short = ht.calibrate(ht.parse_model(LINE), data, effort=1e-4, seed=1)
+    assert not short.converged
+    assert fitted(short, None).solves < 10 * fitted(LINE, data).solves
 
 
 @each_model

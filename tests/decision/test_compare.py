@@ -23,6 +23,8 @@ BASES = {"flat": np.ones((18, 1)), "line": np.column_stack([np.ones(18), TIMES])
 
 
 def calibrate(text, data=DATA, ess=4000, seed=1):
+    if "varies" not in text and "study" in getattr(data, "table", data):
+        text += "study is ignored"
     return ht.calibrate(ht.parse_model(text), data, ess=ess, seed=seed, workers=1)
 
 

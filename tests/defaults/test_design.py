@@ -70,6 +70,24 @@ def test_units_are_found_and_nested(text, labels, expected):
     assert groups(text, ht.read_data(data, labels=[x for x in labels if x == "occ"])) == expected
 
 
+def test_samples_of_one_animal_on_two_plates_are_not_two_animals():
+    data = table(mouse=range(6))
+    data["plate"] = np.where((data["mouse"] + data["time"]) % 2, "P1", "P2")
+    assert groups(DECAY, data)["mouse"][0] == 6
+
+
+def test_a_crossover_is_not_split_by_what_goes_with_its_arms():
+    data = table(condition=TWO, mouse=range(5))
+    data["route"] = data["condition"].map({"control": "oral", "drug": "vein"})
+    assert groups(ARMS + "mouse is across condition", data)["mouse"][0] == 5
+
+
+def test_one_number_at_two_sites_is_two_patients_whenever_they_came():
+    data = table(site=["A", "B"], patient=range(6))
+    data["time"] += np.random.default_rng(0).uniform(0, 0.5, len(data))
+    assert groups(DECAY, data)["patient"][0] == 12
+
+
 def test_one_animal_at_each_time_needs_no_effect_and_its_repeats_get_a_factor():
     data = table(replicate=range(3))
     once = data.drop(columns="replicate").assign(animal=range(len(data)))

@@ -98,3 +98,12 @@ def test_identify_does_not_credit_the_data_with_what_a_prior_fixed(fitted, data)
     found = ht.identify(fitted(LOGISTIC + "K ~ normal(260, 0.5)", data), seed=1)
     assert found.table["identifiable"].to_dict() == {"r": True, "K": False}
     assert "The priors say more than the data do of K" in found.headline
+
+
+def test_a_saved_fit_keeps_its_guesses_its_depth_and_its_verdict(fitted, series, tmp_path):
+    values = 1e9 * np.exp(-TIMES) * np.random.default_rng(1).lognormal(0, 0.1, len(TIMES))
+    fit = fitted("x' = -k*x; x(0) = 1e9; k = 2", series(TIMES, values))
+    fit.save(tmp_path / "fit.nc")
+    again = ht.load(tmp_path / "fit.nc")
+    assert again.problem.accuracy.is_deep and again.verdict == fit.verdict
+    assert ht.rests_on(again, seed=1).table.index[:2].tolist() == ["x_0", "k"]

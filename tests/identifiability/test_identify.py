@@ -9,7 +9,7 @@ from hortega.microglia import study
 TIMES = np.linspace(0.5, 6, 12)
 NOISE = np.random.default_rng(0).normal(0, 0.2, 12)
 DATA = pd.DataFrame({"time": TIMES, "x": 8 * np.exp(-0.6 * TIMES) + NOISE})
-KNOWN = "\nx(0) = 8\nobserve x ~ normal(x, 0.2)\n"
+KNOWN = "\nx(0) = 8\nx(0) is exact\nobserve x ~ normal(x, 0.2)\n"
 
 
 def identify(text, data=DATA, **options):

@@ -30,6 +30,7 @@ NOISES = {
     "gamma": "gamma(x, s)",
     "poisson": "poisson(s*x)",
     "negbinomial": "negbinomial(x, s)",
+    "drifting": "student(x, s + 0.1*k*x, memory=m); m = 1.7",
 }
 COLUMNS = {
     "plain": {},
@@ -68,7 +69,7 @@ def assert_gradient(model, data, differences):
 
 
 def test_every_family_is_covered():
-    assert NOISES.keys() == FAMILIES.keys()
+    assert {text.split("(")[0] for text in NOISES.values()} | {"cumulative"} == FAMILIES.keys()
 
 
 @pytest.mark.parametrize("rows", COLUMNS)
@@ -79,11 +80,18 @@ def test_a_family_on_lanes_is_the_family_on_arrays(family, rows, differences):
     values, runs = problem.space.nominal[None], problem.data.runs
 
     def on_arrays(side):
-        return problem._by_row(values, lambda f, y, given: f.log_likelihood(y, given, side))[0]
+        return problem._by_row(values, lambda f, row: f.log_likelihood(*row, side), True)[0]
 
     expected = np.choose(runs.censoring + 1, [on_arrays(side) for side in (-1, 0, 1)])
     np.testing.assert_allclose(problem.pointwise(values)[0], expected, rtol=1e-11)
     assert_gradient(model, table(**COLUMNS[rows]), differences)
+
+
+def test_the_gradient_of_running_totals(differences):
+    model = ht.parse_model(
+        "x' = a - k*x; x(0) = 1; k = 0.31; a = 9.5; observe x ~ cumulative(x, s)"
+    )
+    assert_gradient(model, table(value=np.cumsum(VALUES)), differences)
 
 
 def with_noise(text):
@@ -126,7 +134,8 @@ def test_a_dose_at_the_very_start_has_the_slope_of_a_later_one(event, other):
 
 
 @pytest.mark.parametrize(
-    "family", sorted(NOISES.keys() - {"normal", "student", "laplace", "arcsinh", "boxcox"})
+    "family",
+    sorted(NOISES.keys() - {"drifting", "normal", "student", "laplace", "arcsinh", "boxcox"}),
 )
 def test_a_prediction_of_zero_is_certainly_below_a_limit(family):
     model = ht.parse_model(f"{DECAY}x(0)[sham] = 0\nobserve x ~ {NOISES[family]}")

@@ -22,6 +22,7 @@ ROWS = pd.DataFrame(
 EFFECTS = """
     k varies by study; a varies by study; a varies by mouse; b varies by mouse
     k varies by occasion; b varies by occasion; k differs by condition
+    mouse is across condition
 """
 BENT = """
     x' = b - k*x; x(0) = a; observe x ~ student(x, s)

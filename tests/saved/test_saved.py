@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import hortega as ht
+from hortega.inference.refitting import refit
 
 HERE = Path(__file__).parent
 SUMMARY = ["mean", "sd", "median", "lower", "upper", "failed"]
@@ -61,6 +62,24 @@ def test_its_forecasts_are_the_same_for_a_seed(fit):
         group = {"mouse": mouse} if mouse else None
         found = ht.forecast(fit, [3, 9], kind, condition=condition, group=group, seed=7).table
         np.testing.assert_allclose(found[SUMMARY], expected[SUMMARY], rtol=1e-4)
+
+
+def test_a_fit_that_took_reused_numbers_for_one_mouse_keeps_that_model(tmp_path):
+    import h5py
+
+    rows = pd.MultiIndex.from_product([["a", "b"], [1, 2, 3], [1, 2, 3]])
+    data = rows.to_frame(index=False, name=["condition", "mouse", "time"])
+    data["x"] = np.exp(np.random.default_rng(0).normal(-0.3 * data["time"], 0.1))
+    text = "x' = -k*x; x(0) = 1; k ~ lognormal(1, 1); k differs by condition; k varies by mouse\n"
+    fit = ht.calibrate(ht.parse_model(text + "mouse is across condition"), data, ess=200, seed=1)
+    fit.save(file := tmp_path / "old.nc")
+    with h5py.File(file, "r+") as stored:
+        stored.attrs["hortega_format"] = 1
+        for key in ("model", "original_model"):
+            stored.attrs[key] = stored.attrs[key].replace("mouse is across condition", "")
+    old = ht.load(file)
+    for found in (old, refit(old, old.model, old.data, 1, 1, old)):
+        assert found.problem.space.names == fit.problem.space.names
 
 
 def test_a_folders_files_open_and_its_fit_gives_its_forecasts(folder):

@@ -24,7 +24,7 @@ def page_of(analysis):
 def test_the_findings_quote_the_better_model_and_the_true_curve(analysis):
     assert analysis.ok
     assert analysis.record.lead.name == "decay"
-    quoted = re.search(r"At day 12, x is forecast at (\S+) mg", analysis.headline)
+    quoted = re.search(r"At day 12, the typical x is forecast at (\S+) mg", analysis.headline)
     assert float(quoted[1]) == pytest.approx(10 * np.exp(-3.6), rel=0.05)
     assert "Of 2 values kept back, 1 lie" in analysis.headline
     assert page_of(analysis).index(quoted[0]) < page_of(analysis).index("<figure>")

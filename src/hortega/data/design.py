@@ -80,8 +80,7 @@ def units_of(
             rivals = {Rank.TRAIT: [], Rank.STUDY: [x for x in outer if x == "study"]}.get(
                 rank, outer
             )
-            rivals = [other for other in rivals if other not in crossing]
-            nests = tuple((within or {}).get(label) or _reusing(runs, label, rivals))
+            nests = tuple((within or {}).get(label) or _reusing(runs, label, rivals, crossing))
             unit = _unit(runs, label, rank, nests)
             if label in sampled or _is_news(unit, runs, found):
                 found.append(unit)
@@ -132,20 +131,30 @@ def _rank(label: str, levels: Sequence[str]) -> Rank:
     return Rank.SUBJECT if is_serial and len(levels) > 2 else Rank.TRAIT
 
 
-def _reusing(runs: Runs, label: str, outer: Sequence[str]) -> list[str]:
-    """The outer labels that tell apart groups of one name. A unit may pass from phase to phase."""
-    groups, found = crossed(runs.labels[label].codes), []
+def _reusing(runs: Runs, label: str, outer: Sequence[str], across: Sequence[str]) -> list[str]:
+    """The outer labels that tell apart groups of one name. A unit may pass from phase to phase.
+
+    What changes only with the labels that it is `across`, as a dose with the arm, tells nothing.
+    """
+    groups, found = crossed(*(runs.factor(name).codes for name in (label, *across))), []
     for other in outer:
         parts = crossed(groups.codes, runs.factor(other).codes)
-        is_phase = other not in ("condition", "study") and not _overlap(runs, groups, parts)
+        is_phase = other not in ("condition", "study") and not _side_by_side(runs, groups, parts)
         if len(parts.levels) > len(groups.levels) and not is_phase:
             groups = parts
             found.append(other)
     return found
 
 
-def _overlap(runs: Runs, groups: Factor[int], parts: Factor[int]) -> bool:
-    """Whether the parts of most of the groups that have several were measured side by side."""
+def _side_by_side(runs: Runs, groups: Factor[int], parts: Factor[int]) -> bool:
+    """Whether the parts of most of the groups that have several were measured together."""
+    moments = crossed(runs.variable.codes, runs.time_codes)
+    visits = crossed(groups.codes, moments.codes)
+    if len(visits.levels) >= 2 * len(moments.levels):
+        # On a common schedule two animals would meet, unlike one animal's samples on two plates.
+        met = np.bincount(visits.codes[crossed(parts.codes, moments.codes).firsts]) > 1
+        several = np.bincount(groups.codes[parts.firsts]) > 1
+        return bool(2 * len(np.unique(groups.codes[visits.firsts[met]])) > several.sum())
     first, last = np.full(len(parts.levels), np.inf), np.full(len(parts.levels), -np.inf)
     np.minimum.at(first, parts.codes, runs.times)
     np.maximum.at(last, parts.codes, runs.times)

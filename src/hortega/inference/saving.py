@@ -19,6 +19,7 @@ from hortega.core.errors import HortegaError, InputError
 from hortega.core.names import unused_name
 from hortega.core.storage import PathLike, write_bytes
 from hortega.data.observations import Observations
+from hortega.likelihood.assumptions.guesses import Guess
 from hortega.likelihood.preparation import prepare
 from hortega.likelihood.problem import Problem
 from hortega.likelihood.space import Space
@@ -27,7 +28,7 @@ from hortega.model.parser import parse_model
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT = 2  # which differs from 1 only in what its model text may say
+FORMAT = 2  # 1 had no guesses and no depth, and fewer statements in its model text
 MOST_POINTWISE = 10_000_000  # numbers; a larger log-likelihood is left to be recomputed
 MOST_BYTES = 8e9
 # Only for gzip's checksum, so that lost blocks are not read as zeros. Zeros pass HDF5's own.
@@ -92,7 +93,9 @@ def write(
         "headers": problem.given.headers,
         "assumed": problem.assumed,
         "remarks": problem.remarks,
+        "guesses": problem.guesses,
         "rtol": problem.rtol,
+        "is_deep": problem.accuracy.is_deep,
         "as_given": problem.as_given,
         "parameters": problem.space.names,
         "variables": [stored[name] for name in posterior.data_vars],
@@ -160,8 +163,11 @@ def read(path: PathLike) -> tuple[Problem, Floats, dict[str, Any]]:
         replace(parse_model(attributes[key], name=str(path)), name=about["model_name"])
         for key in ("model", "original_model")
     )
+    problem = prepare(model, given.subset(used), rtol=about["rtol"], as_given=True)
     problem = replace(
-        prepare(model, given.subset(used), rtol=about["rtol"], as_given=True),
+        problem,
+        accuracy=problem.accuracy._replace(is_deep=about.get("is_deep", False)),
+        guesses=tuple(Guess(*parts) for parts in about.get("guesses", ())),
         given=given,
         used=used,
         original=original,

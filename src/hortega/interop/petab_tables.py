@@ -17,7 +17,7 @@ from sympy import Expr
 
 from hortega.core.errors import HortegaError, HortegaWarning, ModelError, warn
 from hortega.core.storage import PathLike, read_bytes
-from hortega.interop.extras import extra, petab_v1
+from hortega.interop.extras import extra
 from hortega.interop.files import read_text
 from hortega.interop.mathml import id_symbol
 from hortega.interop.petab_formulas import formula, prior
@@ -107,7 +107,7 @@ def _wide_within(value: float, lower: float, upper: float) -> Prior:
 def read_tables(file: PathLike) -> Tables:
     """The problem that a YAML file describes, once the petab library finds no fault in it."""
     text, path = read_text(file), Path(file)
-    petab = petab_v1()
+    petab = extra("petab.v1")
     with _explained(path) as complaints:
         config = extra("yaml").safe_load(text)
         if not isinstance(config, dict) or "format_version" not in config:

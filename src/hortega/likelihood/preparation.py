@@ -62,7 +62,7 @@ def prepare(
         matched, notes = agreement.matching_rows(model, given)
         model = agreement.with_table_labels(model, given)
         if first := agreement.condition_lines(model, given):
-            model = model.with_lines(*first)
+            model = model.with_lines(first[0])
     if len(strays := np.setdiff1d(given.variables, matched)):
         rows = given.without(variables=strays)
     rows = agreement.with_conditions(model, rows)

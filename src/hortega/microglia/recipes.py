@@ -116,9 +116,9 @@ def sindy_de(data: ht.Observations, seed: int) -> ht.Fit:
     model = sindy(data, degree=2 if days >= 6 else 1, polynomial_degree=degrees).model
     indices = ht.sobol(model, until=data.table["time"].max(), samples=2048, seed=seed, workers=1)
     # Where a quadratic term survives, the posterior can be hopeless: say so early.
-    return ht.calibrate(
-        with_top_three(model, indices), data, ess=1000, effort=0.25, seed=seed, workers=1
-    )
+    shared = (f"{name} is shared" for name in indices.most_sensitive(3))  # as in the paper
+    model = with_top_three(model, indices).with_lines("\n".join(shared))
+    return ht.calibrate(model, data, ess=1000, effort=0.25, seed=seed, workers=1)
 
 
 def proxy(data: ht.Observations, seed: int, noise: float = PROXY_NOISE) -> ht.Observations:

@@ -42,9 +42,9 @@ class Plan:
 
 
 class WarmUp(ABC):
-    """Whatever learns a kernel, in up to so many `attempts`."""
+    """Whatever learns a kernel, in up to so many `attempts`. Continued chains skip some."""
 
-    attempts = tuning.MOST_ATTEMPTS
+    attempts, skipped = tuning.MOST_ATTEMPTS, tuning.MOST_ATTEMPTS - 2
 
     @abstractmethod
     def plan(self, ess: int, attempt: int, seen: Floats | None) -> Plan:
@@ -75,13 +75,13 @@ def converge(
     """Chains that have converged, unless the budget ran out. They continue any `earlier` ones."""
     # Draws of chains that are still far apart would only hold the new ones back.
     chains, kept = earlier, earlier if earlier and earlier.diagnosis.r_hat.max() < 1.1 else None
-    for attempt in range(tuning.MOST_ATTEMPTS - 2 if earlier else 0, warm_up.attempts):
+    for attempt in range(warm_up.skipped if earlier else 0, warm_up.attempts):
         # The first half of chains that did not converge may be only their way in.
         later = chains and chains._replace(draws=chains.draws[:, chains.draws.shape[1] // 2 :])
         before = scheduler.tally.seconds
         plan = warm_up.plan(ess, attempt, later.values if later else None)
         retry = max(scheduler.tally.seconds - before, tuning.QUICKEST_RETRY)
-        patient = attempt == warm_up.attempts - 1 or scheduler.spent > 0.5 or bool(kept)
+        patient = attempt == warm_up.attempts - 1 or scheduler.spent > 0.5
         chains = _run(plan, ess, scheduler, None if patient else retry, kept)
         if (chains.diagnosis.meets(ess) and not chains.doubt) or patient:
             break

@@ -36,9 +36,13 @@ def held_back(problem: Problem, values: Floats) -> str | None:
     return Inquiry(problem, values).best(suspects, wide=False) if suspects else None
 
 
-def likely_cause(problem: Problem, values: Floats) -> str | None:
-    """Any prior, fixed value or missing difference that is to blame by itself."""
-    return Inquiry(problem, values).best(_written(problem), wide=True)
+def likely_cause(problem: Problem, values: Floats, least: float = 0.0) -> str | None:
+    """Any prior, fixed value or missing difference that is to blame by itself.
+
+    Args:
+        least: The gain in log-likelihood below which a change would leave most of the misfit.
+    """
+    return Inquiry(problem, values).best(_written(problem), wide=True, least=least)
 
 
 def _written(problem: Problem) -> list[int]:
@@ -58,7 +62,7 @@ class Inquiry:
         summit = dict(zip(problem.space.names[: problem.space.shared], values, strict=False))
         self.problem, self._rng = replace(problem.pooled(), summit=summit), np.random.default_rng(0)
 
-    def best(self, columns: Sequence[int], *, wide: bool) -> str | None:
+    def best(self, columns: Sequence[int], *, wide: bool, least: float = 0.0) -> str | None:
         """The best change to the priors of some columns or, if `wide`, to anything else too."""
         problem = self.problem
         if problem.as_given or len(problem.model.states) > MOST_STATES:
@@ -66,9 +70,8 @@ class Inquiry:
         causes = [*map(self._loosened, columns[:MOST_SUSPECTS])]
         causes += [*self._freed(), *self._parted()] if wide else []
         gain, advice = max(causes, default=Cause(-math.inf, ""))
-        return (
-            advice if is_decisive(gain - RoughFit(problem, []).summit_height(), problem) else None
-        )
+        gain -= RoughFit(problem, []).summit_height()
+        return advice if gain > least and is_decisive(gain, problem) else None
 
     def _loosened(self, column: int) -> Cause:
         space = self.problem.space

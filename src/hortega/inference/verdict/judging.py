@@ -51,7 +51,9 @@ def judge(problem: Problem, values: Floats, rng: np.random.Generator) -> Judgeme
     failed += [Check(name, "shape", 0.0, False, meaning) for name, x in shares.items() if x.wanders]
     if failed:
         faults = "; ".join(f"for {x.variable}, {x.meaning}" for x in failed[:MOST_FAULTS])
-        advice = likely_cause(problem, centre) or _advice(problem, failed)
+        # Under noise that is fixed too low, the slightest change gains a lot.
+        excess = float((residuals**2 - 1).sum(axis=1).mean()) / 2
+        advice = likely_cause(problem, centre, excess / 2) or _advice(problem, failed)
         text = f"POOR FIT, so its intervals may be too narrow: {faults}. {advice}"
         return Judgement(False, True, text)
     if cause := held_back(problem, centre):

@@ -32,6 +32,8 @@ class HierarchicalWarmUp(WarmUp):
         here: The coordinates of its chains.
     """
 
+    skipped = 0  # a retry's kernel is for ridges, and is far slower where a spread may vanish
+
     def __init__(self, density: Hierarchy, coordinates: Floats, scheduler: Scheduler) -> None:
         self.density, self._scheduler = density, scheduler
         self._target, self._step = Residuals(density), tuning.FIRST_STEP
