@@ -75,6 +75,7 @@ def test_a_fit_that_took_reused_numbers_for_one_mouse_keeps_that_model(tmp_path)
     fit.save(file := tmp_path / "old.nc")
     with h5py.File(file, "r+") as stored:
         stored.attrs["hortega_format"] = 1
+        stored.attrs["problem"] = stored.attrs["problem"].replace('"design": true, ', "")
         for key in ("model", "original_model"):
             stored.attrs[key] = stored.attrs[key].replace("mouse is across condition", "")
     old = ht.load(file)

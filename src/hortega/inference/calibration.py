@@ -94,7 +94,9 @@ def calibrate(
 
 
 def _prepared(model: Any, data: Any, rtol: float | None) -> Problem:
-    problem = piloted(model, data, rtol=1e-6 if rtol is None else rtol, correlate=True)
+    rtol = 1e-6 if rtol is None else rtol
+    is_ready = isinstance(model, Problem)
+    problem: Problem = model if is_ready else piloted(model, data, rtol=rtol, correlate=True)
     if not len(problem.space):
         raise ModelError("The model has no parameter to estimate.")
     if (shared := problem.space.shared) > MOST_SHARED:

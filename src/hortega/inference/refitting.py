@@ -1,24 +1,16 @@
 """Fitting again in the way that a fit was made, as cross-validation must."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from hortega.core.workers import Workers
 from hortega.data.observations import Observations
 from hortega.inference.calibration import calibrate
 from hortega.inference.fit import Fit
-from hortega.likelihood.preparation import prepare
+from hortega.inference.pilot.piloting import piloted
 from hortega.model.model import Fact, Model
 
 REFIT_ESS = 400
-
-
-@dataclass(frozen=True)
-class _Pair:
-    """A model whose rows are all to be scored as given, as those of a PEtab problem are."""
-
-    model: Model
-    data: Observations
 
 
 def refit(
@@ -33,14 +25,14 @@ def refit(
     left = [x for x in fit.data.conditions if x in model.conditions and x not in data.conditions]
     unmeasured = tuple(Fact(name, "unmeasured") for name in left if data.conditions)
     model = replace(model, facts=(*model.facts, *unmeasured))
-    given = (_Pair(model, data), None) if fit.problem.as_given else (model, data)
-    settings = {**fit.settings, "rtol": fit.problem.rtol}
+    like = {key: getattr(fit.problem, key) for key in ("rtol", "as_given", "design")}
+    problem, settings = piloted(model, data, correlate=True, **like), dict(fit.settings)
     settings["ess"] = min(settings.get("ess", REFIT_ESS), REFIT_ESS)
     # The observe lines that this option stands for are in the fit's model already.
     settings.pop("variance", None)
     if isinstance(proposal := settings.get("proposal"), Mapping):
         # A group or a condition that was left out takes its parameters with it.
-        names = prepare(*given, correlate=True).space.names
+        names = problem.space.names
         settings["proposal"] = {name: sd for name, sd in proposal.items() if name in names}
     start = start if settings["method"] == "default" else None
-    return calibrate(*given, **settings, seed=seed, workers=workers, start=start)
+    return calibrate(problem, **settings, seed=seed, workers=workers, start=start)

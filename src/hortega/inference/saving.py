@@ -28,7 +28,7 @@ from hortega.model.parser import parse_model
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT = 2  # 1 had no guesses and no depth, and fewer statements in its model text
+FORMAT = 2  # 1 had fewer statements in its model text, and no design, guesses or depth
 MOST_POINTWISE = 10_000_000  # numbers; a larger log-likelihood is left to be recomputed
 MOST_BYTES = 8e9
 # Only for gzip's checksum, so that lost blocks are not read as zeros. Zeros pass HDF5's own.
@@ -97,6 +97,7 @@ def write(
         "rtol": problem.rtol,
         "is_deep": problem.accuracy.is_deep,
         "as_given": problem.as_given,
+        "design": problem.design,
         "parameters": problem.space.names,
         "variables": [stored[name] for name in posterior.data_vars],
     }
@@ -172,6 +173,7 @@ def read(path: PathLike) -> tuple[Problem, Floats, dict[str, Any]]:
         used=used,
         original=original,
         as_given=about["as_given"],
+        design=about.get("design", False),
         assumed=tuple(about["assumed"]),
         remarks=tuple(about["remarks"]),
     )

@@ -55,7 +55,7 @@ def prepare(
             f"'{next(iter(model.process_noise))}' has process noise, and fitting such a model "
             "is not supported. Write '=' in place of '~' to fit it without, or use dbn."
         )
-    given = read_data(data)
+    given, design = read_data(data), design and not as_given
     matched, notes = list(model.observations), tuple[str, ...]()
     stated, rows, first = model, given, list[str]()
     if not as_given:
@@ -71,7 +71,7 @@ def prepare(
     if not as_given:
         notes += agreement.check_design(model, rows)
     model, assumed, guesses, rows = complete(
-        model, rows, evidence or Evidence(), design=design and not as_given, correlate=correlate
+        model, rows, evidence or Evidence(), design=design, correlate=correlate
     )
     predictions = [model.observations[name].prediction for name in rows.variables]
     sizes = rows.runs.values[rows.runs.values > 0]
@@ -86,6 +86,7 @@ def prepare(
         data=rows,
         used=given.table["variable"].isin(matched).to_numpy(),
         as_given=as_given,
+        design=design,
         accuracy=accuracy._replace(is_deep=bool(is_deep) and not as_given),
         notes=notes,
     )

@@ -66,6 +66,7 @@ class Problem:
         data: The rows that are in the likelihood.
         used: Which of the given rows those are.
         as_given: Whether every row with an `observe` line is scored, with none checked or dropped.
+        design: Whether the experiment was read off the table.
         notes: What the user should be warned of, such as a variable that was left out.
         remarks: What was done as a matter of course, but should be said.
     """
@@ -79,6 +80,7 @@ class Problem:
     data: Observations
     used: Booleans
     as_given: bool
+    design: bool
     accuracy: Accuracy
     notes: tuple[str, ...] = ()
     remarks: tuple[str, ...] = ()

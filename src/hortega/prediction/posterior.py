@@ -100,7 +100,9 @@ class Posterior(ModelForecaster):
 
     def refit(self, data: Observations, seed: int) -> Posterior:
         """What the fit assumed of the noise is assumed anew for the other data."""
-        return Posterior(refit(self.fit, self.fit.original, data, seed))
+        # What was read off the table is read again, so that nothing left out leaks in.
+        model = self.fit.original if self.fit.problem.design else self.fit.model
+        return Posterior(refit(self.fit, model, data, seed))
 
     def log_predictive(self, data: Observations) -> Floats:
         """By the likelihood that was fitted, which knows each row's group, `sd` and `n`."""

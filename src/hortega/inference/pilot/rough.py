@@ -19,6 +19,7 @@ DRAWS, CLIMBED, GENERATIONS = 768, 12, 3
 # How a size is drawn: by the guess, in another unit of time, from the data's scales, or blindly.
 ODDS = 0.1, 0.15, 0.6, 0.15
 BLIND = 8 * np.log(10)
+MULTIPLES = np.logspace(-12, 12, 97)
 
 
 class Fits(NamedTuple):
@@ -118,20 +119,26 @@ class RoughFit:
             before, best = best, best.best(self.descend(draws[chosen]))
             if not before.costs[0] - best.costs[0] > 1:
                 break
-        return best
+        # A value that is too large or too small to matter has no slope to lead it back.
+        here = best.values[0]
+        starts = [x for own in self.loose for x in self._where_felt(here, own, here[own])]
+        return best.best(self.descend(np.array(starts))) if starts else best
 
     def reversed(self, best: Fits, columns: Integers) -> Fits:
         """The best fit with the other sign in any one of the columns that fit best at zero."""
         here, log_likelihood = best.values[0], self.problem.log_likelihood
         zeros = np.where(np.arange(len(here)) == columns[:, None], 0.0, here)
-        starts = []
-        for column in columns[log_likelihood(zeros) > log_likelihood(here) - 2]:
-            tried = np.tile(here, (49, 1))
-            tried[:, column] = -self.sizes[column] * np.logspace(-12, 12, len(tried))
-            fits = log_likelihood(tried)
-            # The largest size that does little harm is the one with a slope to follow.
-            starts += [tried[np.flatnonzero(fits >= fits.max() - gap)[-1]] for gap in (0, 2)]
+        idle = columns[log_likelihood(zeros) > log_likelihood(here) - 2][:, None]
+        starts = [x for own in idle for x in self._where_felt(here, own, -self.sizes[own])]
         return self.descend(np.array(starts)).best() if starts else best
+
+    def _where_felt(self, here: Floats, columns: Integers, sizes: Floats) -> Floats:
+        """The best multiple of some sizes, and the last ones on either side that do little harm."""
+        tried = np.tile(here, (len(MULTIPLES), 1))
+        tried[:, columns] = np.outer(MULTIPLES, sizes)
+        fits = self.problem.log_likelihood(tried)
+        harmless = np.flatnonzero(fits >= fits.max() - 2)
+        return np.asarray(tried[np.unique([fits.argmax(), harmless[0], harmless[-1]])])
 
     def _drawn(self, here: Floats, rng: np.random.Generator) -> Floats:
         """Values with from one to all of the loose sizes drawn afresh."""
