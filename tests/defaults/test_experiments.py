@@ -133,6 +133,13 @@ def test_a_percentage_is_forecast_within_its_bounds(fitted, series):
             assert paths.min() >= 0 and 98 < paths.max() <= 100
 
 
+def test_a_curve_of_counts_stops_at_zero(fitted, series):
+    times = np.arange(8.0)
+    values = (100 - 10 * times) * np.random.default_rng(0).lognormal(0, 0.05, 8)
+    fit = fitted("x' = -k; x(0) = 100; k = 10", series(times, values))
+    assert (ht.forecast(fit, [30], seed=1).paths["x"] == 0).all()
+
+
 def test_a_logarithm_is_forecast_however_far_its_state_falls(fitted, series):
     text = """
         T' = -b*T*V; I' = b*T*V - 4*I; V' = 0.02*I - c*V; T(0) = 4e8; I(0) = 0; V(0) = 0.1

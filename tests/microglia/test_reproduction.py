@@ -164,6 +164,23 @@ def test_the_recipes_can_be_repeated_on_a_part_of_the_data():
     assert sum(name.startswith("theta") for name in estimated) == 3
 
 
+@pytest.mark.filterwarnings("ignore::hortega.HortegaWarning")
+def test_the_learnt_models_forecast_no_negative_cells():
+    for recipe in (recipes.sindy_de, recipes.esindy_dbn):
+        source = recipe(study.data(), 1)
+        for kind in ("curve", "observation"):
+            paths = ht.forecast(source, np.arange(51), kind, seed=1).paths
+            assert min(np.nanmin(x) for x in paths.values()) >= 0
+
+
+def test_the_time_of_the_peak_rests_on_fixed_values_and_its_onset_on_a_prior():
+    fit = ht.calibrate(study.model(), study.data(), ess=400, seed=1, workers=1)
+    found = ht.rests_on(fit, 50, seed=1, workers=1).table
+    assert found.loc["t_M2", "priors_decide"]
+    peak = found.loc["the time of the peak of M2"]
+    assert "k_M2" in peak["moved_by"] and peak["freed_upper"] > 1.5 * peak["upper"]
+
+
 def test_a_verdict_follows_from_the_tolerance():
     assert [near("", 10, x, 1).verdict for x in (8.9, 9, 11, 11.1)] == [
         "differs",

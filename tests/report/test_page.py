@@ -6,9 +6,10 @@ import pandas as pd
 import pytest
 
 import hortega as ht
+from hortega.core.names import readable
 from hortega.model.typesetting import typeset
 from hortega.report.folder import Folder
-from hortega.report.page import number_text, write_report
+from hortega.report.page import write_report
 from hortega.report.parts import CodeBlock, File, Items, Page, Section, TableBlock, Text
 
 MARKUP = '"><script>1</script>'
@@ -35,7 +36,7 @@ def test_the_page_shows_a_few_rounded_rows_and_the_file_holds_all(tmp_path):
     ("value", "text"), [(0.012345, "0.0123"), (999.9, "1,000"), (-0.0, "0"), (1.234e9, "1.23e+09")]
 )
 def test_numbers_read_plainly(value, text):
-    assert number_text(value) == text
+    assert readable(value) == text
 
 
 def linear(element):

@@ -11,7 +11,7 @@ import pandas as pd
 
 from hortega.core.arrays import Floats, choose_seed, rounded
 from hortega.core.errors import InputError, quietly, warn
-from hortega.core.names import listed
+from hortega.core.names import listed, span
 from hortega.core.results import Result
 from hortega.core.workers import Workers
 from hortega.inference.fit import Fit
@@ -67,8 +67,8 @@ class Foundations(Result):
             fixed = f"{listed(self.fixed)} {'are' if self.fixed[1:] else 'is'} fixed, not estimated"
             found.append(f"{fixed}.{' No answer rests much on that.' * moved.empty}")
             found += [
-                f"With {row['moved_by']} uncertain too, {name} would be {row['freed_lower']:.3g} "
-                f"to {row['freed_upper']:.3g}, and not {row['lower']:.3g} to {row['upper']:.3g}."
+                f"With {row.moved_by} uncertain too, {name} would be "
+                f"{span(row.freed_lower, row.freed_upper)}, and not {span(row.lower, row.upper)}."
                 for name, row in moved.head(MOST_SENTENCES).iterrows()
             ]
         return found

@@ -71,11 +71,11 @@ class Optimum(Result):
 
     @cached_property
     def model(self) -> Model:
-        """The model with the estimates as its nominal values."""
+        """The model with the estimates as its nominal values, apart from those by other labels."""
         model, space = self.problem.model, self.problem.space
         conditions = dict(model.conditions)
         for key, (name, label) in zip(space.names, space.owners, strict=False):
-            if label is not None:
+            if label is not None and name not in dict(model.strata):
                 old = conditions.get(label, Condition())
                 conditions[label] = replace(
                     old, parameters={**old.parameters, name: self.values[key]}

@@ -10,6 +10,7 @@ import pandas as pd
 
 from hortega.core.arrays import choose_seed
 from hortega.core.errors import quietly, warn
+from hortega.core.names import readable
 from hortega.core.progress import progress
 from hortega.core.results import Result
 from hortega.core.storage import PathLike
@@ -17,7 +18,7 @@ from hortega.core.workers import Workers, count_workers
 from hortega.microglia.papers import data_driven, data_driven_pages, mechanistic, mechanistic_pages
 from hortega.microglia.papers.claims import AGREES, DIFFERS, NOT_CHECKABLE, tabulate
 from hortega.report.folder import Folder
-from hortega.report.page import number_text, write_report
+from hortega.report.page import write_report
 from hortega.report.parts import Items, Page, Section, TableBlock, Text
 
 if TYPE_CHECKING:
@@ -129,7 +130,7 @@ def _claims(claims: pd.DataFrame) -> Section:
 
 def _readable(claims: pd.DataFrame) -> pd.DataFrame:
     def text(value: float | str) -> str:
-        return value if isinstance(value, str) else "" if pd.isna(value) else number_text(value, 5)
+        return value if isinstance(value, str) else "" if pd.isna(value) else readable(value, 5)
 
     return claims.assign(
         **{column: claims[column].map(text) for column in ("published", "computed")}

@@ -43,15 +43,16 @@ class Posterior(ModelForecaster):
         """The fitted model with these values (sample, parameter)."""
         problem, named = self.fit.problem, self._named(group)
         levels = tuple((label, named.pop(label)) for label in self._strata)
-        families = (FAMILIES[noise.family] for noise in problem.model.observations.values())
-        is_positive = any(family.support != "real" for family in families)
+        noises = problem.model.observations.items()
+        positive = [name for name, noise in noises if FAMILIES[noise.family].support != "real"]
         return ModelDraws(
             model=problem.model,
             parameters=problem.space.parameters(values, condition, named or None, levels),
             condition=condition,
             known_labels=tuple(named),
+            ranges=dict.fromkeys(positive, (0.0, np.inf)),
             like_rows=problem.like_rows,
-            accuracy={"rtol": min(problem.rtol, LOOSEST_RTOL), "deep": is_positive},
+            accuracy={"rtol": min(problem.rtol, LOOSEST_RTOL), "deep": bool(positive)},
         )
 
     def settled(self, request: Request) -> Request:

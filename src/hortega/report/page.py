@@ -11,6 +11,7 @@ import jinja2
 import numpy as np
 import pandas as pd
 
+from hortega.core.names import readable
 from hortega.data.export import csv_bytes
 from hortega.model.typesetting import typeset
 from hortega.report.folder import FIGURES, PAGE, Folder
@@ -28,13 +29,6 @@ def write_report(page: Page, folder: Folder) -> Path:
         contents[name] = content
     folder.replace(contents | {home: _render(page, links).encode(errors="replace")})
     return folder.path / home
-
-
-def number_text(value: float, digits: int = 3) -> str:
-    """A number as a reader wants it: 0.0123, 45.6, 7,890 or 1.23e+09."""
-    if 10 ** (digits - 1) <= abs(value) < 1e7:
-        return f"{value:,.0f}"
-    return f"{value + 0.0:.{digits}g}"
 
 
 def _files_of(part: Part) -> Iterator[tuple[str, bytes]]:
@@ -89,5 +83,5 @@ def _cell_text(value: Any) -> str:
         return ""
     if isinstance(value, Real) and not isinstance(value, Integral):
         whole = float(value).is_integer() and abs(float(value)) < 1e4
-        return f"{value:.0f}" if whole else number_text(float(value), 4)
+        return f"{value:.0f}" if whole else readable(float(value), 4)
     return str(value)

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hortega.core.names import listed
+from hortega.core.names import listed, readable, span
 from hortega.data.observations import Observations
 from hortega.data.runs import ABOVE, BELOW, EXACT
 from hortega.prediction.adapters import as_forecaster
 from hortega.prediction.forecasting import Forecast
 from hortega.prediction.summaries import percent
-from hortega.report.page import number_text
 from hortega.report.parts import Text
 from hortega.workflow.steps import AnalysisRecord, Outcome
 
@@ -83,7 +82,7 @@ def describe_data(data: Observations) -> Iterator[str]:
     if len(ratios := ranges["max"] / ranges["min"]) and ratios.max() > NOTABLE_RATIO:
         where: Any = ratios.idxmax()
         yield (
-            f"Values taken at one time differ up to {number_text(ratios.max(), 2)}-fold "
+            f"Values taken at one time differ up to {readable(ratios.max(), 2)}-fold "
             f"({where[0]} at {moment(where[-1], data)})."
         )
 
@@ -176,7 +175,7 @@ def _forecasts(record: AnalysisRecord) -> Iterator[str]:
         request, end = scenario.treated.request, scenario.treated.times.max()
         rows = scenario.table[scenario.table["time"] == end]
         changes = [
-            f"{row['variable']} by {number_text(row['difference'])} ({_span(row)})"
+            f"{row['variable']} by {readable(row['difference'])} ({_span(row)})"
             for _, row in rows.iterrows()
         ]
         yield (
@@ -256,11 +255,11 @@ def _count_of(label: str, count: int) -> str:
 
 
 def _amount(value: float, unit: str | None) -> str:
-    return f"{number_text(value)} {unit or ''}".rstrip()
+    return f"{readable(value)} {unit or ''}".rstrip()
 
 
 def _span(row: Any) -> str:
-    return f"{number_text(row['lower'])} to {number_text(row['upper'])}"
+    return span(row["lower"], row["upper"])
 
 
 def _around(row: Any, data: Observations) -> str:

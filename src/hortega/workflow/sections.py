@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from hortega.core.errors import ModelError
-from hortega.core.names import listed
+from hortega.core.names import listed, readable, span
+from hortega.decision.foundations import Foundations
 from hortega.inference.fit import Fit
 from hortega.learning.discovery.findings import Discovery
 from hortega.model.printer import event_text
 from hortega.model.priors import Prior
-from hortega.report.page import number_text
 from hortega.report.parts import (
     CodeBlock,
     EquationBlock,
@@ -146,11 +146,7 @@ class Sections:
         table = table[wanted | (table["time"] == table["time"].max())]
         keys = [*filter(None, table.index.names), "variable", "time"]
         table = table.reset_index()
-        table["interval"] = [
-            f"{number_text(low)} to {number_text(high)}"
-            for low, high in zip(table["lower"], table["upper"], strict=True)
-        ]
-        widest = next(iter(outcome.forecasts.values()))[-1].kind
+        table["interval"] = list(map(span, table["lower"], table["upper"], strict=True))
         curves = table.loc[table["kind"] == "curve", [*keys, "median", "interval"]]
         values = table.loc[table["kind"] == widest, [*keys, "interval"]]
         names = {"interval_x": "curve", "interval_y": widest.replace("_", " ")}
@@ -221,7 +217,7 @@ class Sections:
         if fit.ambiguity:
             parts += map(str.strip, fit.ambiguity)
         if outcome.name in self.record.inputs.models:
-            medians = listed(f"{k} {number_text(x)}" for k, x in shared["median"].items())
+            medians = listed(f"{k} {readable(x)}" for k, x in shared["median"].items())
             caption = "Priors and posteriors. Where the two agree, the data add little."
             alt = f"Prior and posterior densities. The posterior medians are {medians}."
             parts += self._picture(fit.plot, "posterior", caption, alt, outcome)
@@ -257,9 +253,9 @@ class Sections:
         for outcome in record.outcomes.values():
             if fit := outcome.fit:
                 tone: Tone = "good" if fit.ok else "caution" if fit.judgement.usable else "bad"
-                yield Text(fit.verdict, lead=f"{outcome.name}:", tone=tone)
-                lead = f"{outcome.name}: {'converged' if fit.converged else 'not converged'}."
-                yield Text(fit.convergence, lead=lead, tone="good" if fit.converged else "bad")
+                text = f"{fit.verdict} {fit.convergence}" if fit.converged else fit.convergence
+                lead = f"{outcome.name}:" if fit.converged else f"{outcome.name}: not converged."
+                yield Text(text, lead=lead, tone=tone)
             if checks := outcome.checks:
                 lead = f"{outcome.name}: {'no misfit found' if checks.passed else 'misfit'}."
                 yield Text(checks.headline, lead=lead, tone="good" if checks.passed else "caution")
@@ -268,18 +264,30 @@ class Sections:
                     checks.plot, "residuals", caption, checks.headline, outcome
                 )
         if foundations := record.foundations:
-            caption = "Each answer's 95% interval, and that with the fixed values uncertain too."
-            parts: list[Part] = [
-                foundations.headline,
-                TableBlock(foundations.table, caption=caption),
-            ]
-            yield Section("What the answers rest on", parts)
+            yield Section("What the answers rest on", _foundations(foundations))
         if influence := record.influence:
             caption = "How far each parameter would move without the most influential data."
             picture = self._picture(influence.plot, "influence", caption, influence.headline)
             yield Section("Does any value decide the result?", [influence.headline, *picture])
         if notes := caveats(record):
             yield Section("Notes and warnings", [Items(notes)])
+
+
+def _foundations(foundations: Foundations) -> list[Part]:
+    found = foundations.table
+    table = pd.DataFrame(
+        {
+            "95% interval": list(map(span, found["lower"], found["upper"], strict=True)),
+            "decided by": np.where(found["priors_decide"], "the priors", "the data"),
+        },
+        found.index,
+    )
+    caption = "What decides each answer."
+    if foundations.fixed:
+        table["freed"] = list(map(span, found["freed_lower"], found["freed_upper"], strict=True))
+        table["moved by"] = found["moved_by"]
+        caption += " Freed is its interval if the fixed values are uncertain too."
+    return [foundations.headline, TableBlock(table, caption=caption)]
 
 
 def caveats(record: AnalysisRecord) -> list[str]:
