@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hortega.core.arrays import Booleans, Floats, as_count, choose_seed
+from hortega.core.arrays import Booleans, Floats, Integers, as_count, choose_seed
 from hortega.core.errors import AnalysisError, InputError, ModelError, require_known, warn
 from hortega.core.progress import progress
 from hortega.core.results import Result
@@ -19,6 +19,7 @@ from hortega.inference.pilot.piloting import piloted
 from hortega.inference.surface import MOST_TIED, Surface
 from hortega.likelihood.problem import Problem
 from hortega.model.model import Condition, Model
+from hortega.sampling.plain.multistart import hopped, parents_among
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,6 +36,8 @@ AGREEMENT = 0.01  # in log-likelihood
 NEAR = 2.0  # a start that ends this close to the best is worth taking further
 SCREENED = 16  # draws from the prior for each start
 SPRING = 0.1  # as a normal prior with an sd of 3 along the axis
+# With fewer parameters, a hop is little other than a new start.
+FEWEST_FOR_HOPS, HOPPING_SHARE, MOST_GENERATIONS = 10, 0.25, 8
 PATIENCE = 20_000  # solver steps, beyond which a point is not worth exploring
 
 
@@ -202,7 +205,8 @@ def search(surface: Surface, starts: int | None, seed: int, workers: Workers) ->
                 found.append(part)
                 advance(len(part.costs))
             found, batches = [ends := Ends.joined(found)], batches + len(jobs)
-            _polish(surface, ends, len(ends.costs) - wave, workers)
+            _polish(surface, ends, np.arange(len(ends.costs))[-wave:], workers)
+            _hop(surface, ends, [seed, batches], (len(jobs) + 1) // 2, workers)
             costs = ends.costs
             if np.isfinite(costs.min()) and np.sum(costs <= costs.min() + AGREEMENT) >= enough:
                 break
@@ -251,16 +255,50 @@ def explore(surface: Surface, count: int, nominal: bool, rng: np.random.Generato
     return downhill(starts, rounds=150, absolute=1e-7 if surface.sprawls else 1e-3)
 
 
-def _polish(surface: Surface, ends: Ends, first: int, workers: Workers) -> None:
-    """Take to the bottom, in place, those from `first` on that are near the best of all."""
-    costs = ends.costs[first:]
-    near = first + np.flatnonzero(np.isfinite(costs) & (costs <= ends.costs.min() + NEAR))
+def _polish(surface: Surface, ends: Ends, rows: Integers, workers: Workers) -> None:
+    """Take to the bottom, in place, those of some rows that are near the best of all."""
+    costs = ends.costs[rows]
+    near = rows[np.isfinite(costs) & (costs <= ends.costs.min() + NEAR)]
     if near.size:
         jobs = [ends.points[near[at : at + BATCH]] for at in range(0, len(near), BATCH)]
         # Damping each parameter by its own curvature would let the faint ones run wild.
         work = partial(descend, surface, rounds=200, scaled=not surface.sprawls)
         for column, better in zip(ends, Ends.joined(spread(work, jobs, workers)), strict=True):
             column[near] = better
+
+
+def _hop(surface: Surface, ends: Ends, seeds: list[int], batches: int, workers: Workers) -> None:
+    """If few starts agree, move the best ones in place to any better basins beside them."""
+    costs = ends.costs
+    if not surface.sprawls or surface.shared < FEWEST_FOR_HOPS or np.isinf(costs).all():
+        return
+    for generation in range(MOST_GENERATIONS):
+        if np.mean(costs <= (best := costs.min()) + AGREEMENT) >= HOPPING_SHARE:
+            break
+        parents = parents_among(-np.fmin(costs, 1e300))
+        jobs = [[*seeds, 1 + generation, batch] for batch in range(batches)]
+        hops = Ends.joined(spread(partial(_hops, surface, ends.points[parents]), jobs, workers))
+        moved = []
+        for place, parent in enumerate(parents):
+            own = np.flatnonzero(np.arange(len(hops.costs)) % BATCH % len(parents) == place)
+            if hops.costs[child := own[hops.costs[own].argmin()]] < costs[parent] - AGREEMENT:
+                for column, better in zip(ends, hops, strict=True):
+                    column[parent] = better[child]
+                moved.append(parent)
+        _polish(surface, ends, np.array(moved, dtype=int), workers)
+        if costs.min() > best - AGREEMENT:
+            break
+
+
+def _hops(surface: Surface, parents: Floats, seeds: list[int]) -> Ends:
+    def draw(count: int, rng: np.random.Generator) -> Floats:
+        return surface.to_points(surface.space.draw(count, rng)).T[: surface.shared]
+
+    starts = np.zeros((BATCH, surface.size))
+    shared = parents.T[: surface.shared]
+    starts[:, : surface.shared] = hopped(shared, BATCH, draw, np.random.default_rng(seeds)).T
+    rough = surface.solved(1e-6, PATIENCE)
+    return descend(rough, starts, warm=False, scaled=False, rounds=150, absolute=1e-4)
 
 
 def _starts(

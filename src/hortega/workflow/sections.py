@@ -147,6 +147,7 @@ class Sections:
         keys = [*filter(None, table.index.names), "variable", "time"]
         table = table.reset_index()
         table["interval"] = list(map(span, table["lower"], table["upper"], strict=True))
+        widest = next(iter(outcome.forecasts.values()))[-1].kind
         curves = table.loc[table["kind"] == "curve", [*keys, "median", "interval"]]
         values = table.loc[table["kind"] == widest, [*keys, "interval"]]
         names = {"interval_x": "curve", "interval_y": widest.replace("_", " ")}

@@ -1,11 +1,12 @@
 """Optima under priors of many decades. Most of that space is a plateau, which scouts stay on."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from hortega.core.arrays import Floats
+from hortega.core.arrays import Floats, Integers
 from hortega.sampling import tuning
 from hortega.sampling.density import LogDensity
 from hortega.sampling.scheduler import Scheduler
@@ -28,12 +29,29 @@ def optima(density: LogDensity, scheduler: Scheduler) -> Floats:
         return found
     found, fits = _ranked(density, [found, *blind(jobs[first:])])
     for _ in range(tuning.GENERATIONS):
-        distinct = np.flatnonzero(np.diff(fits, prepend=np.inf) < -tuning.AGREEMENT)
-        parents = [found[:, distinct[: tuning.PARENTS]]]
+        parents = [found[:, parents_among(fits)]]
         hops = parents * math.ceil(teams * tuning.HOPS_PER_OPTIMUM / tuning.GENERATIONS)
         more = scheduler.run(partial(_hop, density), hops, seconds)
         found, fits = _ranked(density, [found, *more])
     return found[:, : teams * team]
+
+
+def parents_among(fits: Floats) -> Integers:
+    """The places of the best few optima that differ."""
+    order = np.argsort(-fits, kind="stable")
+    return order[np.diff(fits[order], prepend=np.inf) < -tuning.AGREEMENT][: tuning.PARENTS]
+
+
+def hopped(
+    parents: Floats,
+    count: int,
+    draw: Callable[[int, np.random.Generator], Floats],
+    rng: np.random.Generator,
+) -> Floats:
+    """Starts (coordinate, start): each optimum in turn, with a few coordinates drawn afresh."""
+    starts = parents[:, np.arange(count) % parents.shape[1]]
+    redrawn = rng.random(starts.shape).argsort(axis=0) < tuning.REDRAWN
+    return np.where(redrawn, draw(count, rng), starts)
 
 
 def _ranked(density: LogDensity, parts: list[Floats]) -> tuple[Floats, Floats]:
@@ -49,8 +67,5 @@ def _start(density: LogDensity, nominal: bool, rng: np.random.Generator, tally: 
 
 
 def _hop(density: LogDensity, parents: Floats, rng: np.random.Generator, tally: Tally) -> Floats:
-    """Climb from some optima, with a few of the values of each drawn afresh."""
-    starts = parents[:, np.arange(tuning.WIDE_TEAM) % parents.shape[1]]
-    redrawn = rng.random(starts.shape).argsort(axis=0) < tuning.REDRAWN
-    starts = np.where(redrawn, density.draw(tuning.WIDE_TEAM, rng), starts)
+    starts = hopped(parents, tuning.WIDE_TEAM, density.draw, rng)
     return tally.count_climb(density, density.climbed(starts))
