@@ -7,7 +7,9 @@ the peer's starts succeeds, its whole time counts as one success, which gives a 
 HORTEGA_AMICI_MODELS and HORTEGA_PROBLEMS are as for the likelihood's races.
 
 Hortega calls `optimise` for STARTS at a time, with the middles of the bounds as the nominal
-values. The peer draws starts evenly within the bounds, as pyPESTO does, and runs fides with its
+values. On the RUGGED problems it is called with its defaults, under which starts hop between basins
+and so are not independent: a whole call then counts as one start.
+The peer draws starts evenly within the bounds, as pyPESTO does, and runs fides with its
 defaults on AMICI's gradient and Fisher information, by the lean route of `amici_peer`.
 """
 
@@ -28,6 +30,7 @@ from benchmarks.races.likelihood import problems
 from hortega.core.errors import quietly
 
 PROBLEMS = "Boehm,Elowitz,Fujita,Zhao,Raia"
+RUGGED = "Elowitz", "Fujita"
 ENOUGH, SECONDS, STARTS = 0.1, 600, 32
 # At its default atol of 1e-16 AMICI is slower on all five, and fails at Fujita's optimum.
 SETTINGS = 1e-8, 1e-8, False, 10_000
@@ -81,7 +84,11 @@ def ours(path: Path, limit: float) -> tuple[float, list]:
         middle = ht.optimise(problem, starts=1, seed=0, workers=1).log_likelihood
         start = time.process_time()
         while (took := time.process_time() - start) < limit:
-            scores = ht.optimise(problem, starts=STARTS, seed=len(calls) + 1, workers=1).scores
+            options = {"seed": len(calls) + 1, "workers": 1}
+            if path.stem.startswith(RUGGED):
+                calls.append([ht.optimise(problem, **options).log_likelihood])
+                continue
+            scores = ht.optimise(problem, starts=STARTS, **options).scores
             calls.append(np.delete(scores, np.abs(scores - middle).argmin()).tolist())
     return took, calls
 

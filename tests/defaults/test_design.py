@@ -82,6 +82,19 @@ def test_a_crossover_is_not_split_by_what_goes_with_its_arms():
     assert groups(ARMS + "mouse is across condition", data)["mouse"][0] == 5
 
 
+@pytest.mark.parametrize("header", ["x rep 1,x rep 2,x rep 3", "x,,", "x,x,x"])
+def test_replicates_in_columns_may_be_wells_that_were_followed(header, tmp_path):
+    rows = [f"{t},{90 - t},{80 - t},{'' if t > 4 else 70 - t}" for t in range(1, 7)]
+    (file := tmp_path / "wide.csv").write_text("\n".join([f"day,{header}", *rows]))
+    assert groups(DECAY, file) == {"replicate": (3, BOTH)}
+    assert groups(DECAY + "replicate is ignored", file) == {}
+
+
+def test_a_label_that_was_read_as_a_measurement_is_named():
+    with pytest.raises(ht.DataError, match=r"read as a measurement.*labels='conc'"):
+        groups(DECAY + "k differs by conc", table(conc=[0.5, 2.0]))
+
+
 def test_one_number_at_two_sites_is_two_patients_whenever_they_came():
     data = table(site=["A", "B"], patient=range(6))
     data["time"] += np.random.default_rng(0).uniform(0, 0.5, len(data))

@@ -108,6 +108,21 @@ def test_a_wrong_sign_is_found_or_else_named(fitted):
     assert not held.ok and "a near -0." in held.verdict and "other sign" in held.verdict
 
 
+def test_a_guess_that_one_of_two_answers_bears_out_is_not_moved(fitted, series):
+    times = np.array([0.5, 1, 2, 4, 8, 12, 24, 48, 96])
+    values = 100 / 8 / 0.98 * (np.exp(-0.02 * times) - np.exp(-times))
+    values *= np.random.default_rng(0).lognormal(0, 0.05, len(times))
+    text = (
+        "gut' = -ka*gut; A' = ka*gut - ke*A; gut(0) = 100; A(0) = 0; x = A/V; ka = 1; ke = 1; V = 1"
+    )
+    fit = fitted(text, series(times, values))
+    assert "far off" not in fit.headline and "not estimated: gut(0)" in fit.headline
+    # The two differ only in the prior of V, at 8 and at 0.16.
+    odds = np.exp((np.log(0.16) ** 2 - np.log(8) ** 2) / (2 * 2.3**2))
+    share = float((fit.posterior["ka"] > fit.posterior["ke"]).mean())
+    assert share == pytest.approx(odds / (1 + odds), abs=0.12)
+
+
 def test_a_census_starts_at_its_first_year(fitted, series):
     years = np.arange(1790.0, 1941, 10)
     census = 197 / (1 + 49.5 * np.exp(-0.031 * (years - 1790)))

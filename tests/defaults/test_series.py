@@ -122,3 +122,38 @@ def test_the_sds_of_few_animals_are_drawn_towards_their_trend():
     errors = sampling(problem.model, problem.data.runs)[1]
     # The sd of three values has a log with an sd of 0.64.
     assert np.sqrt(np.mean(np.log(errors * 3**0.5 / (0.1 * levels)) ** 2)) < 0.25
+
+
+def test_survivors_are_scored_as_draws_from_those_at_risk(series):
+    times, alive = np.arange(1.0, 8), np.array([17, 14, 14, 9, 3, 0, 0])
+    text = "x' = -k*x; x(0) = 100; k ~ lognormal(0.2, 1); observe x ~ survivors(x, 20, whole=100)"
+    model, data = ht.parse_model(text), series(times, 5.0 * alive)
+    expected = stats.binom.logpmf(alive, [20, *alive[:-1]], np.exp(-0.2))
+    problem = prepare(model, data, rtol=1e-10)
+    values = problem.space.nominal
+    np.testing.assert_allclose(problem.pointwise(values)[0], expected, atol=1e-6)
+    below = stats.binom.cdf(alive, [20, *alive[:-1]], np.exp(-0.2))
+    np.testing.assert_allclose(problem.cdf(values)[0], below, atol=1e-6)
+    slope = np.diff(problem.log_likelihood(np.add(values, [[-1e-4], [1e-4]]))) / 2e-4
+    np.testing.assert_allclose(ht.log_likelihood_gradient(model, data), slope, rtol=1e-5)
+    with pytest.raises(ht.DataError, match="above the one before"):
+        prepare(model, series(times, 5.0 * alive[::-1]))
+
+
+@pytest.mark.parametrize(("header", "whole"), [("survival (%)", 100), ("alive", 30), ("flies", 30)])
+def test_a_survival_curve_tells_as_much_as_its_deaths(fitted, header, whole):
+    days = np.arange(11)
+    alive = np.array([30, 29, 23, 22, 22, 16, 15, 11, 11, 10, 7])
+    name, data = header.split()[0], {"day": days, header: np.round(whole * alive / 30, 1)}
+    fit = fitted(f"{name}' = -k*{name}; {name}(0) = {whole}; k = 1", pd.DataFrame(data))
+    spread = float(np.log(fit.posterior["k"]).std())
+    assert fit.ok and spread == pytest.approx((30 - alive[-1]) ** -0.5, rel=0.15)
+    left = ht.forecast(fit, [1, 20], "observation", seed=1).paths[name] * 30 / whole
+    assert np.allclose(left, np.rint(left)) and left.min() >= 0 and left.max() <= 30
+
+
+def test_large_counts_that_fall_are_no_survivors(series):
+    times = np.arange(8.0)
+    cells = np.rint(1e5 * np.exp(-0.5 * times) * np.random.default_rng(0).lognormal(0, 0.1, 8))
+    problem = piloted(ht.parse_model("x' = -k*x; x(0) = 1e5; k = 1"), series(times, cells))
+    assert problem.model.observations["x"].family == "boxcox"

@@ -46,6 +46,19 @@ def test_a_failure_names_its_cause_and_travels_with_the_forecast(fitted, data, t
         assert ht.forecast(fit, [20]).warnings == (fit.verdict,)
 
 
+def test_a_plateau_is_not_passed_as_growth_even_from_nine_values(fitted, series):
+    times = np.array([0, 2, 4, 6, 8, 10, 12, 16, 24.0])
+    values = 2e9 / (1 + 2e5 * np.exp(-1.1 * times)) * np.random.default_rng(1).lognormal(0, 0.1, 9)
+    assert "wrong shape" in fitted("x' = r*x; x(0) = 1e4; r = 1", series(times, values)).verdict
+
+
+def test_the_advice_on_a_start_works_in_a_model_without_priors(fitted, data):
+    text = "x' = r*x*(1 - x/K); r = 1; K = 100\n"
+    verdict = fitted(text + "x(0) = 0", data).verdict
+    assert "fixed at 0" in verdict
+    assert fitted(text + verdict.rpartition(": ")[2], data).ok
+
+
 def test_a_missing_difference_is_named(fitted, series):
     values = np.array([CURVE, 500 / (1 + 49 * np.exp(-0.5 * TIMES))])
     values *= np.random.default_rng(1).lognormal(0, 0.05, values.shape)

@@ -69,7 +69,10 @@ def assert_gradient(model, data, differences):
 
 
 def test_every_family_is_covered():
-    assert {text.split("(")[0] for text in NOISES.values()} | {"cumulative"} == FAMILIES.keys()
+    assert {text.split("(")[0] for text in NOISES.values()} | {
+        "cumulative",
+        "survivors",
+    } == FAMILIES.keys()
 
 
 @pytest.mark.parametrize("rows", COLUMNS)

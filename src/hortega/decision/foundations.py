@@ -76,7 +76,7 @@ class Foundations(Result):
     @property
     def headline(self) -> str:
         """Which answers the priors decide, and which would move if fixed values were uncertain."""
-        return " ".join(self.sentences)
+        return " ".join([*self.warnings, *self.sentences])
 
     def plot(self) -> Figure:
         """The share of each answer's precision that comes from the priors."""

@@ -124,7 +124,7 @@ class PosteriorDensity(LogDensity):
             gaps = np.nan_to_num(
                 np.abs(np.log(np.abs(values / self.nominal))) * (self.nominal != 0)
             )
-        row = gaps.argmax()
+        row = np.where(~self.space.of_noise, gaps, -1.0).argmax()
         return f"{self.space.names[row]} = {values[row]:.3g}. " if gaps[row] else ""
 
 
@@ -152,6 +152,7 @@ class HierarchicalPosterior(PosteriorDensity, Hierarchy):
         ]
         self.crossed = [self._level(label) for label in labels if label not in chain]
         self.centred, self.absorbing = self._centring(labels)
+        self.may_jump = problem.model.may_jump
         noises = problem.model.observations.values()
         tails = problem.model.reach(*(x.arguments["df"] for x in noises if "df" in x.arguments))
         self.light_tails = {

@@ -37,7 +37,8 @@ NEAR = 2.0  # a start that ends this close to the best is worth taking further
 SCREENED = 16  # draws from the prior for each start
 SPRING = 0.1  # as a normal prior with an sd of 3 along the axis
 # With fewer parameters, a hop is little other than a new start.
-FEWEST_FOR_HOPS, HOPPING_SHARE, MOST_GENERATIONS = 10, 0.25, 8
+FEWEST_FOR_HOPS, STARTS_BEFORE_HOPS, AGREEING_WITHOUT_HOPS = 10, 128, 3
+MOST_GENERATIONS, IDLE_GENERATIONS, HOPPING_BATCHES = 12, 3, 2
 PATIENCE = 20_000  # solver steps, beyond which a point is not worth exploring
 
 
@@ -206,7 +207,8 @@ def search(surface: Surface, starts: int | None, seed: int, workers: Workers) ->
                 advance(len(part.costs))
             found, batches = [ends := Ends.joined(found)], batches + len(jobs)
             _polish(surface, ends, np.arange(len(ends.costs))[-wave:], workers)
-            _hop(surface, ends, [seed, batches], (len(jobs) + 1) // 2, workers)
+            if _is_rugged(surface, ends.costs):
+                _hop(surface, ends, [seed, batches], workers)
             costs = ends.costs
             if np.isfinite(costs.min()) and np.sum(costs <= costs.min() + AGREEMENT) >= enough:
                 break
@@ -267,16 +269,19 @@ def _polish(surface: Surface, ends: Ends, rows: Integers, workers: Workers) -> N
             column[near] = better
 
 
-def _hop(surface: Surface, ends: Ends, seeds: list[int], batches: int, workers: Workers) -> None:
-    """If few starts agree, move the best ones in place to any better basins beside them."""
-    costs = ends.costs
-    if not surface.sprawls or surface.shared < FEWEST_FOR_HOPS or np.isinf(costs).all():
-        return
+def _is_rugged(surface: Surface, costs: Floats) -> bool:
+    """Whether many starts have failed to agree, in a space with room for many basins."""
+    is_large = surface.sprawls and surface.shared >= FEWEST_FOR_HOPS
+    agreeing = np.sum(costs <= costs.min() + AGREEMENT)
+    return bool(is_large and len(costs) >= STARTS_BEFORE_HOPS and agreeing < AGREEING_WITHOUT_HOPS)
+
+
+def _hop(surface: Surface, ends: Ends, seeds: list[int], workers: Workers) -> None:
+    """Move the best few ends, in place, to any better basins beside them."""
+    costs, bests = ends.costs, [ends.costs.min()]
     for generation in range(MOST_GENERATIONS):
-        if np.mean(costs <= (best := costs.min()) + AGREEMENT) >= HOPPING_SHARE:
-            break
         parents = parents_among(-np.fmin(costs, 1e300))
-        jobs = [[*seeds, 1 + generation, batch] for batch in range(batches)]
+        jobs = [[*seeds, 1 + generation, batch] for batch in range(HOPPING_BATCHES)]
         hops = Ends.joined(spread(partial(_hops, surface, ends.points[parents]), jobs, workers))
         moved = []
         for place, parent in enumerate(parents):
@@ -286,7 +291,8 @@ def _hop(surface: Surface, ends: Ends, seeds: list[int], batches: int, workers: 
                     column[parent] = better[child]
                 moved.append(parent)
         _polish(surface, ends, np.array(moved, dtype=int), workers)
-        if costs.min() > best - AGREEMENT:
+        bests.append(costs.min())
+        if bests[IDLE_GENERATIONS:] and bests[-1] > bests[-1 - IDLE_GENERATIONS] - AGREEMENT:
             break
 
 

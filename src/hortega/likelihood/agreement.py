@@ -88,8 +88,7 @@ def with_conditions(model: Model, data: Observations) -> Observations:
 
 
 def check_design(model: Model, data: Observations) -> tuple[str, ...]:
-    """Refuse data whose conditions or labels the model cannot tell apart, and note doubts."""
-    check_labels(model, data)
+    """Refuse data whose conditions the model cannot tell apart, and note doubts."""
     conditions = data.conditions
     unnamed = [name for name in conditions if name not in model.conditions]
     present = {*conditions, *model.said("unmeasured")}
@@ -115,8 +114,8 @@ def check_design(model: Model, data: Observations) -> tuple[str, ...]:
     )
 
 
-def check_labels(model: Model, data: Observations) -> None:
-    """Refuse a model that speaks of a column that the table lacks."""
+def check_labels(model: Model, data: Observations, given: Observations) -> None:
+    """Refuse a model that speaks of a column that these rows of a `given` table lack."""
     labels = [*data.labels, *["condition"] * bool(data.conditions)]
     said = [(f"'{x.parameter}' varies by {x.label}", x.label) for x in model.random_effects]
     said = [pair for pair in said if pair[1] not in ("variable", SERIES)]
@@ -125,6 +124,11 @@ def check_labels(model: Model, data: Observations) -> None:
     for fact in (fact for fact in model.facts if fact.of_labels):
         said += [(f"The model says '{fact_text(fact)}'", x) for x in (fact.subject, *fact.labels)]
     for words, label in said:
+        if label not in labels and label in given.variables:
+            raise DataError(
+                f"{words}, but that column holds numbers, and was read as a measurement. "
+                f"Make it a label with labels={label!r}."
+            )
         if label not in labels:
             raise DataError(
                 f"{words}, but the data have no {label} column.{suggest(label, labels)}"

@@ -69,6 +69,7 @@ def prepare(
     if not rows.runs.values.any() and model.observations.keys().isdisjoint(rows.variables):
         raise DataError(f"Every value in {rows.name} is zero, so there is nothing to fit.")
     if not as_given:
+        agreement.check_labels(model, rows, given)
         notes += agreement.check_design(model, rows)
     model, assumed, guesses, rows = complete(
         model, rows, evidence or Evidence(), design=design, correlate=correlate
@@ -112,7 +113,7 @@ def on_other_rows(problem: Problem, data: Any, *, alone: bool = True) -> Problem
     other = Observations(other.table.assign(**lacking), other.units, name=other.name)
     if not set(other.variables) & set(model.observations):
         require_known(other.variables[0], model.observations, "fitted variable")
-    agreement.check_labels(replace(model, facts=()), other)
+    agreement.check_labels(replace(model, facts=()), other, other)
     found = prepare(model, other, rtol=problem.rtol, as_given=True)
     is_linked = alone and found.evaluator.previous.max() >= 0
     evaluator = Evaluator(found.space, found.data.runs, alone=True) if is_linked else None
@@ -185,9 +186,10 @@ def _check_support(problem: Problem) -> None:
             _refuse(problem, own & never & exact, f"{reason} {advice}")
         elif support != "real":
             _refuse(problem, own & (y < 0), f"{name} noise has no negative values. {advice}")
-        if FAMILIES[name].accumulates:
-            falls = own & (runs.previous >= 0) & exact & (y < y[runs.previous])
-            _refuse(problem, falls, f"it is below the one before, so it is no total. {advice}")
-        if support == "counts":
+        if direction := FAMILIES[name].direction:
+            turns = own & (runs.previous >= 0) & exact & (direction * (y - y[runs.previous]) < 0)
+            side, what = ("below", "a total") if direction > 0 else ("above", "survivors")
+            _refuse(problem, turns, f"it is {side} the one before, as {what} cannot be. {advice}")
+        if support == "counts" and "whole" not in FAMILIES[name].options:
             broken = own & (sampling(model, runs)[0] == 1) & exact & (y != np.rint(y))
             _refuse(problem, broken, f"{name} noise needs whole numbers. {advice}")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from sympy import Expr
 
 from hortega.core.errors import InputError, require_known
-from hortega.model.functions import names_in
+from hortega.model.functions import JUMPING_FUNCTIONS, names_in
 from hortega.model.priors import Prior, wide_prior
 
 if TYPE_CHECKING:
@@ -169,6 +169,17 @@ class Declarations:
     def states(self) -> tuple[str, ...]:
         """The names of the states."""
         return tuple(self.equations)
+
+    @property
+    def may_jump(self) -> bool:
+        """Whether it has an event, a switch or a rounding."""
+        formulas = [*self.equations.values()]
+        formulas += [x for noise in self.observations.values() for x in noise.arguments.values()]
+        parts: list[Declarations | Condition] = [self, *self.conditions.values()]
+        formulas += [
+            x for part in parts for x in (*part.expressions.values(), *part.starts.values())
+        ]
+        return bool(self.events) or any(x.has(*JUMPING_FUNCTIONS) for x in formulas)
 
     def said(self, word: str) -> dict[str, tuple[str, ...]]:
         """The subjects of one kind of fact, with the labels that each names."""

@@ -86,6 +86,7 @@ class Interpolate(Function):
 
 
 # With sums, products, powers and the classes above, these are all that a model may contain.
+JUMPING_FUNCTIONS = (Where, Less, LessEqual, Equal, Floor)
 SMOOTH_FUNCTIONS = (
     sympy.exp,
     sympy.log,

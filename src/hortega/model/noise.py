@@ -53,7 +53,7 @@ class Noise:
     @property
     def is_linked(self) -> bool:
         """Whether a value depends on the one before it in its series."""
-        return "memory" in self.options or FAMILIES[self.family].accumulates
+        return "memory" in self.options or bool(FAMILIES[self.family].direction)
 
     @property
     def upper(self) -> float:
@@ -80,7 +80,7 @@ class Family(ABC):
         options: The keyword options, with their defaults.
         support: The values that it can produce.
         censors_zero: Whether zero stands for every value below it, and so has a mass of its own.
-        accumulates: Whether a value is the running total of its series.
+        direction: 1 if a series can only rise from value to value, and -1 if it can only fall.
         row_options: Which of the `ROW_OPTIONS` it takes.
     """
 
@@ -88,7 +88,7 @@ class Family(ABC):
     options: Mapping[str, float] = field(default_factory=dict)
     support: Support = "real"
     censors_zero: bool = False
-    accumulates: bool = False
+    direction: int = 0
     row_options: tuple[str, ...] = ()
 
     @property
@@ -415,6 +415,48 @@ class _Cumulative(_Counts):
         return n, mean, mean / _positive(given["scale"])
 
 
+class _Survivors(Family):
+    """Those who are left of a cohort, in units in which all of it is the `whole`."""
+
+    def after(self, row: Row, before: Row, elapsed: Array) -> Row:
+        given, left = row.given, np.maximum(before.y, 1e-9)
+        kept = given["prediction"] / np.maximum(before.given["prediction"], 1e-300)
+        at_risk = given["scale"] * left / given["whole"]
+        return Row(row.y, {"prediction": left * kept, "scale": at_risk, "whole": left})
+
+    def log_density(self, y: Array, given: Arguments) -> Array:
+        n, k, p = self._trials(y, given)
+        ways = special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1)
+        return ways + k * np.log(p) + (n - k) * np.log1p(-p)
+
+    def log_tail(self, y: Array, given: Arguments, *, upper: bool) -> Array:
+        n, k, p = self._trials(y, given)
+        k, p = (k, p) if upper else (n - k, 1 - p)
+        return np.where(k > 0, np.log(special.betainc(np.maximum(k, 1), n - k + 1, p)), 0.0)
+
+    def draw(self, given: Arguments, rng: np.random.Generator) -> Array:
+        n, _, p = self._trials(0.0, given)
+        counts = rng.binomial(np.nan_to_num(n).astype(int), np.nan_to_num(p), _shape(given))
+        return counts * given["whole"] / n + 0 * p
+
+    def width(self, given: Arguments) -> Array:
+        p = self._trials(0.0, given)[2]
+        return given["whole"] * np.sqrt(p * (1 - p) / given["scale"])
+
+    def scores(self, given: Arguments) -> list[Score]:
+        return [{"prediction": 1 / self.width(given)}]
+
+    def of_mean(self, given: Arguments, y: Array, n: Array, sem: Array) -> Arguments:
+        return given
+
+    def _trials(self, y: Array, given: Arguments) -> tuple[Array, Array, Array]:
+        """How many might be left, how many are, and the chance of each."""
+        # A curve above the whole fits as badly as one below it, or nothing would hold a start down.
+        share = 1 - np.abs(1 - given["prediction"] / given["whole"])
+        chance = np.minimum(np.maximum(share, 1e-300), 1 - 1e-9)
+        return np.rint(given["scale"]), np.rint(y * given["scale"] / given["whole"]), chance
+
+
 def _shape(given: Arguments) -> tuple[int, ...]:
     return np.broadcast_shapes(*(np.shape(value) for value in given.values()))
 
@@ -440,5 +482,6 @@ FAMILIES: Mapping[str, Family] = {
     "gamma": _Gamma(scale="cv", support="positive"),
     "poisson": _Counts(scale=None, support="counts"),
     "negbinomial": _Counts(scale="phi", support="counts"),
-    "cumulative": _Cumulative(scale="dispersion", support="counts", accumulates=True),
+    "cumulative": _Cumulative(scale="dispersion", support="counts", direction=1),
+    "survivors": _Survivors(scale="cohort", options={"whole": 1.0}, support="counts", direction=-1),
 }

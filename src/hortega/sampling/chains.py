@@ -83,7 +83,9 @@ def converge(
         retry = max(scheduler.tally.seconds - before, tuning.QUICKEST_RETRY)
         patient = attempt == warm_up.attempts - 1 or scheduler.spent > 0.5
         chains = _run(plan, ess, scheduler, None if patient else retry, kept)
-        if (chains.diagnosis.meets(ess) and not chains.doubt) or patient:
+        # With the budget gone, another attempt would trade these chains for a few new draws.
+        is_last = patient or scheduler.spent > tuning.LAST_RETRY_SHARE
+        if (chains.diagnosis.meets(ess) and not chains.doubt) or is_last:
             break
     assert chains
     return chains
@@ -123,7 +125,9 @@ def _run(
             worst = np.argsort(-diagnosis.shortfalls(ess))[: tuning.WATCHED]
         shortfall = float(diagnosis.shortfalls(ess).max())
         needed = length * seconds * (shortfall - 1)
-        poor = shortfall > 2.5 and length * thin * shortfall > 8 * first * plan.thin
+        # The further chains have come, the worse they must be for a fresh start to catch up.
+        usual = length * thin / (first * plan.thin)
+        poor = shortfall > max(2.5, usual) and usual * shortfall > 8
         hopeless = poor and needed > retry if retry else needed > tuning.HOPELESS * scheduler.budget
         if diagnosis.meets(ess) or more >= affordable or hopeless:
             final = draws.transpose(1, 2, 0)

@@ -143,9 +143,11 @@ class Hierarchy(LogDensity):
         light_tails: For each shared value that lets the noise have outliers, one that does not.
         centred: Shared coordinates that the likelihood does not feel, if the groups' values stay.
         absorbing: The deviations that must then move against one of those, and against which.
+        may_jump: Whether the likelihood can be discontinuous.
     """
 
     shared: int
+    may_jump: bool
     nested: list[Level]
     crossed: list[Level]
     logged: Booleans

@@ -8,7 +8,7 @@ import math
 # The budget: so many points' worth of work, within limits. A hierarchy has no upper limit.
 BUDGET_POINTS, BUDGET_SECONDS = 8e6, (20, 2700)
 LEARNING_SECONDS, MOST_LEARNING_SECONDS = 2.0, 1200  # the first is for each squared coordinate
-HIERARCHY_POINTS, HIERARCHY_SECONDS, FEWEST_HIERARCHY_POINTS = 3e6, (20, 600), 1e6
+HIERARCHY_POINTS, HIERARCHY_SECONDS, FEWEST_HIERARCHY_POINTS = 1.2e7, (120, 900), 1e6
 # The most of it that each phase may take.
 TEMPERING_SHARE, SCOUTING_SHARE, ADAPTING_SHARE, SETTLING_SHARE = 0.04, 0.08, 0.15, 0.4
 # The chains allow a solve this many times the steps that the search does.
@@ -22,6 +22,7 @@ LANES, WIDE_TEAM, WORK_OVER_CALL = 8, 16, 8
 # Chains. R-hat² is about 1 + 2/(the ESS of one chain), so each needs this many to get below 1.01.
 ESS_PER_CHAIN = 150
 MOST_ATTEMPTS, QUICKEST_RETRY, HOPELESS = 4, 0.3, 5.0  # the last is in budgets
+LAST_RETRY_SHARE = 0.9
 LONG_RUN = 10.0
 WATCHED = 12  # values that are diagnosed before all the others are
 

@@ -1,7 +1,7 @@
 """Stacking the columns into the long table."""
 
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,6 +21,7 @@ from hortega.data.reader.series import ValueColumn
 
 _SIDES = {"left": -1, "below": -1, "<": -1, "right": 1, "above": 1, ">": 1}
 _SIDES |= dict.fromkeys(["", "none", "no", "false", "0", "na"], 0)
+FEWEST_FOLLOWED = 5  # rows. Fewer could hardly show that the values of a column belong together.
 MISSING_CODES = (-999, -9999, -99999)
 FILL_DOWN = "Fill it in or, if it repeats the cell above, pass fill_down=True"
 
@@ -79,6 +80,17 @@ class LongTable:
         return grid.ravel() if self._present is None else grid.ravel()[self._present]
 
 
+def _side_by_side(long: LongTable) -> list[tuple[str, Labels]]:
+    """A label for replicates in columns, each of which may be one well that was followed."""
+    seen, names = Counter[tuple[str, str]](), []
+    for heading in (one.heading for one in long.series):
+        seen[key := (heading.name, heading.condition)] += 1
+        names.append(f"{heading.condition} {heading.replicate or seen[key]}".strip())
+    is_timed = any(one.heading.time for one in long.series)
+    is_followed = max(seen.values()) > 1 and long.used.sum() >= FEWEST_FOLLOWED and not is_timed
+    return [("replicate", long.by_series(names))] if is_followed else []
+
+
 def assemble(
     long: LongTable, times: Floats, roles: Roles, wanted: Mapping[str, str]
 ) -> tuple[pd.DataFrame, dict[str, str]]:
@@ -103,6 +115,7 @@ def assemble(
         # Mouse 1 of one condition is not mouse 1 of another.
         names = [f"{one.heading.condition} {one.heading.replicate}".strip() for one in long.series]
         labels.append((subject, long.by_series(names)))
+    labels += _side_by_side(long) if not any(x.heading.subject for x in long.series) else []
     for name, text in labels:
         if text.names[text.codes[0]] == "" and (text.codes == text.codes[0]).all():
             continue

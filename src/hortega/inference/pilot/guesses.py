@@ -1,6 +1,7 @@
 """Holding the guesses against the data: one may be decades off, or of the wrong sign."""
 
 from collections.abc import Mapping
+from itertools import combinations
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from hortega.model.priors import WIDE_RELATIVE_SD, WIDE_SD_OF_LOG, Prior, wide_p
 FAR = 1.5 * WIDE_SD_OF_LOG  # from here on, the usual prior would pull the fit noticeably
 MOST_SEARCHED = 24  # guesses. More are only taken downhill.
 MOST_REVERSED = 3
+AS_GOOD = 1.0  # in log-likelihood
 
 
 def guessed_columns(problem: Problem) -> dict[Guess, Integers]:
@@ -35,10 +37,9 @@ def corrections(
     rough: RoughFit, columns: Mapping[Guess, Integers], rng: np.random.Generator
 ) -> tuple[dict[Guess, tuple[float, Prior]], Floats]:
     """A new value and prior for each guess that is far off, and the best fit."""
-    if len(columns) > MOST_SEARCHED:
-        best = rough.descend(rough.start[None])
-    else:
-        best = rough.search(rough.start, rng)
+    is_few = len(columns) <= MOST_SEARCHED
+    fits = rough.search(rough.start, rng) if is_few else rough.descend(rough.start[None])
+    best = fits.best()
     if not np.isfinite(best.costs[0]):
         return {}, rough.start
     rates = [own for guess, own in columns.items() if guess.value > 0 and not guess.is_start]
@@ -49,9 +50,11 @@ def corrections(
             break
         best = other
     values, found = best.values[0], {}
+    nearest = _nearest(rough, values, fits.values if is_few else fits.values[:0])
     for guess, own in columns.items():
         if guess.value > 0 and values[own].min() > 0:
-            if abs(distance := rough.distances(values)[own].mean()) > FAR:
+            distance = rough.distances(values)[own].mean()
+            if abs(distance) > FAR and nearest[own].max() > FAR:
                 value = rounded(guess.value * np.exp(distance), 1)
                 found[guess] = value, wide_prior(value)
         else:
@@ -61,3 +64,25 @@ def corrections(
                 width = WIDE_RELATIVE_SD * max(abs(value), abs(guess.value) or 1.0)
                 found[guess] = value, Prior("normal", (0.0, rounded(width, 1)))
     return found, values
+
+
+def _nearest(rough: RoughFit, best: Floats, others: Floats) -> Floats:
+    """How near each value comes to its guess, in any answer that fits as well as the best.
+
+    To move a guess that one answer bears out would favour the other. But from too far off, the
+    usual priors would lose both.
+    """
+    far = np.abs(rough.distances(best))
+    if not len(others) or not FAR < far[rough.is_loose].max() < 2 * FAR:
+        return far
+    swapped = []
+    for first, second in combinations(rough.loose, 2):
+        if max(far[first].max(), far[second].max()) > FAR:
+            swapped.append(start := best.copy())
+            start[first], start[second] = best[second[0]], best[first[0]]
+    rivals = np.vstack(
+        [best, others, *([rough.descend(np.array(swapped)).values] if swapped else [])]
+    )
+    heights = rough.problem.log_likelihood(rivals)
+    distances = np.abs(rough.distances(rivals[heights >= heights[0] - AS_GOOD]))
+    return np.asarray(distances[distances[:, rough.is_loose].max(axis=1) < 2 * FAR].min(axis=0))

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from hortega.core.arrays import Floats
+from hortega.core.names import listed
 from hortega.inference.pilot import series
 from hortega.inference.pilot.guesses import corrections, guessed_columns
 from hortega.inference.pilot.rough import RoughFit
 from hortega.likelihood.assumptions.completion import Evidence
-from hortega.likelihood.assumptions.guesses import Guess
+from hortega.likelihood.assumptions.guesses import Guess, fixed_values
 from hortega.likelihood.preparation import prepare
 from hortega.likelihood.problem import Problem
 
@@ -24,7 +25,8 @@ def piloted(model: Any, data: Any, **options: Any) -> Problem:
     revised = partial(prepare, problem.original, problem.given, **options)
     columns, evidence = guessed_columns(problem), Evidence()
     counts, means = series.rising_counts(problem), series.means_in_series(problem)
-    if not (columns or counts or means):
+    cohorts = series.dwindling(problem)
+    if not (columns or counts or cohorts or means):
         return problem
     rough = RoughFit(problem.pooled(), list(columns.values()))
     if columns:
@@ -38,12 +40,22 @@ def piloted(model: Any, data: Any, **options: Any) -> Problem:
         other = revised(evidence=replace(evidence, totals=frozenset(counts)))
         if series.are_totals(counts, *(replace(x, summit=summit) for x in (other, problem))):
             problem, evidence = other, replace(evidence, totals=frozenset(counts))
+    if cohorts:
+        other = revised(evidence=replace(evidence, cohorts=cohorts))
+        if series.are_survivors(cohorts, *(replace(x, summit=summit) for x in (other, problem))):
+            problem, evidence = other, replace(evidence, cohorts=cohorts)
     if means:
         at = replace(problem, summit=summit).start
         if spreads := series.series_spreads(problem, at, list(means.values())):
             evidence = replace(evidence, same_units=frozenset(means), series_spreads=spreads)
             problem = revised(evidence=evidence)
     remarks = (*problem.remarks, *(_remark(x, new[0]) for x, new in evidence.corrected.items()))
+    if (
+        columns
+        and not problem.original.priors
+        and (fixed := fixed_values(problem.model, problem.original))
+    ):
+        remarks += (f"Taken as known, and not estimated: {listed(x.subject for x in fixed)}.",)
     return replace(problem, summit=summit, remarks=tuple(filter(None, remarks)))
 
 

@@ -107,8 +107,8 @@ class RoughFit:
         return float(self.problem.log_likelihood(self.descend(self.start[None]).values)[0])
 
     def search(self, start: Floats, rng: np.random.Generator) -> Fits:
-        """The best fit from draws of the loose sizes, and then from changes to a few of them."""
-        best = self.descend(start[None])
+        """Fits from draws of the loose sizes, and then from changes to a few of the best one's."""
+        found = [best := self.descend(start[None])]
         for generation in range(GENERATIONS):
             draws = self._drawn(best.values[0] if generation else start, rng)
             # With one level of noise for all, the draws are ranked by their curves.
@@ -116,13 +116,15 @@ class RoughFit:
             strains = _strain(self.distances(draws)[:, self.is_loose])[0].sum(axis=1)
             order = np.argsort(strains - self.problem.log_likelihood(draws), kind="stable")
             chosen = order[np.unique(np.geomspace(1, DRAWS // 3, CLIMBED).astype(int)) - 1]
-            before, best = best, best.best(self.descend(draws[chosen]))
+            found.append(self.descend(draws[chosen]))
+            before, best = best, best.best(found[-1])
             if not before.costs[0] - best.costs[0] > 1:
                 break
         # A value that is too large or too small to matter has no slope to lead it back.
         here = best.values[0]
         starts = [x for own in self.loose for x in self._where_felt(here, own, here[own])]
-        return best.best(self.descend(np.array(starts))) if starts else best
+        found += [self.descend(np.array(starts))] if starts else []
+        return Fits(*map(np.concatenate, zip(*found, strict=True)))
 
     def reversed(self, best: Fits, columns: Integers) -> Fits:
         """The best fit with the other sign in any one of the columns that fit best at zero."""

@@ -1,11 +1,13 @@
 """Telling from a rough fit how the values of a series depend on each other."""
 
 import re
+from collections.abc import Collection
 from itertools import product
 
 import numpy as np
 
 from hortega.core.arrays import Floats, Integers
+from hortega.data.ranges import range_of
 from hortega.inference.pilot.rough import RoughFit
 from hortega.likelihood.assumptions.groups import MOST_VARYING, varying_parameters
 from hortega.likelihood.densities import PREDICTION
@@ -15,28 +17,51 @@ from hortega.likelihood.means import best_pooling, pooled_sds
 from hortega.likelihood.problem import Problem
 
 FEWEST_LINKS = 4
-MOST_SERIES = 100
+MOST_SERIES, LARGEST_COHORT = 100, 200
 # The usual noise has more to fit with, and is overconfident where it is wrong. Totals are not.
-NEARLY_POISSON, TOTALS_LEEWAY = 2.0, 3.0
+NEARLY_POISSON, TOTALS_LEEWAY, SURVIVORS_LEEWAY = 2.0, 3.0, 1.5
 # The shares of a standard error that may be measurement noise, and how that may grow with the mean.
 NOISE_SHARES, NOISE_POWERS = (0.1, 0.17, 0.28, 0.45, 0.7), (0.0, 0.5, 1.0)
 SLACKS = 1.0, 1.3  # of the standard errors of fresh animals, for a curve that is a little off
 VAGUE = 3.0  # the prior sd of a parameter, as a share of its value
 
 _CUMULATIVE = re.compile(r"(?i)(?<![a-z])cum")
+_SURVIVAL = re.compile(r"(?i)surviv|(?<![a-z])alive|at.risk")
 
 
 def rising_counts(problem: Problem) -> list[str]:
     """The variables under the default noise that are whole numbers and never fall."""
-    runs, found = problem.data.runs, []
-    for variable, rows in _open_series(problem).items():
-        y, later = runs.values[rows], rows[runs.previous[rows] >= 0]
-        are_counts = (y == np.abs(np.rint(y))).all() and (runs.n[rows] == 1).all()
-        if are_counts and np.isnan(runs.sd[rows]).all() and np.ptp(y):
-            found += [variable] * bool(
-                (runs.values[later] >= runs.values[runs.previous[later]]).all()
-            )
+    return [name for name, y in _one_way(problem, 1).items() if (y == np.rint(y)).all()]
+
+
+def dwindling(problem: Problem) -> dict[str, tuple[int, float]]:
+    """For each that may be the survivors of one group: its size, and the value of all of it."""
+    found, given = dict[str, tuple[int, float]](), problem.given.runs
+    for name, y in _one_way(problem, -1).items():
+        most, whole = (
+            float(given.values[dict(given.variable.items())[name]].max()),
+            range_of(given, name)[1],
+        )
+        if _SURVIVAL.search(name) and (most in (1, 100) or whole < np.inf):
+            whole = whole if whole < np.inf else most
+            # The fewest animals that can give these shares, as they were rounded.
+            step = next((x for x in 10.0 ** -np.arange(6) if np.allclose(y / x, np.rint(y / x))), 0)
+            units = whole / np.arange(2, LARGEST_COHORT + 1)[:, None]
+            fits = (np.abs(y - units * np.rint(y / units)) <= 0.51 * step + 1e-9).all(axis=1)
+            found |= {name: (int(fits.argmax()) + 2, whole)} if fits.any() else {}
+        elif whole == np.inf and (y == np.rint(y)).all() and most > 1:
+            found[name] = int(most), most
     return found
+
+
+def are_survivors(variables: Collection[str], as_such: Problem, as_usual: Problem) -> bool:
+    """By their headers or, if they have no unit, by as good a fit."""
+    if all(map(_SURVIVAL.search, variables)):
+        return True
+    if any(as_usual.data.units.get(name) for name in variables):
+        return False
+    such, usual = (RoughFit(x.pooled(), []).summit_height() for x in (as_such, as_usual))
+    return usual - such < SURVIVORS_LEEWAY
 
 
 def are_totals(variables: list[str], as_totals: Problem, as_usual: Problem) -> bool:
@@ -97,6 +122,18 @@ def series_spreads(problem: Problem, values: Floats, means: list[Integers]) -> d
         shares = np.hstack([share * shape / np.median(shape) for shape in shapes[:-1]])
         same.append(_evidence(residuals, errors * np.minimum(shares, 1.0), both))
     return spreads if _log_mean(same) > _log_mean(fresh) else {}
+
+
+def _one_way(problem: Problem, direction: int) -> dict[str, Floats]:
+    """The values of each variable whose series only rise or only fall, unless they are means."""
+    runs, found = problem.data.runs, {}
+    for variable, rows in _open_series(problem).items():
+        y, later = runs.values[rows], rows[runs.previous[rows] >= 0]
+        steps = direction * (runs.values[later] - runs.values[runs.previous[later]])
+        are_single = (runs.n[rows] == 1).all() and np.isnan(runs.sd[rows]).all()
+        if are_single and y.min() >= 0 and steps.min() >= 0 and steps.any():
+            found[variable] = y
+    return found
 
 
 def _open_series(problem: Problem) -> dict[str, Integers]:

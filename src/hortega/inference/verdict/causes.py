@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hortega.core.arrays import Floats, rounded
+from hortega.core.names import unused_name
 from hortega.inference.pilot.rough import RoughFit, is_decisive
 from hortega.likelihood.assumptions.groups import MOST_VARYING, varying_parameters
 from hortega.likelihood.assumptions.guesses import Guess, fixed_values, guess_lines
@@ -87,7 +88,7 @@ class Inquiry:
         return Cause(fit, advice)
 
     def _freed(self) -> Iterator[Cause]:
-        fixed = fixed_values(self.problem.model, self.problem.original)[:MOST_SUSPECTS]
+        fixed = fixed_values(self.problem.model, self.problem.original, zeros=True)[:MOST_SUSPECTS]
         if not fixed:
             return
         freed = self._with("\n".join(guess_lines(fixed, {})))
@@ -100,13 +101,22 @@ class Inquiry:
         for guess, own in columns.items():
             held = [i for other, theirs in columns.items() if other != guess for i in theirs]
             fit, value = self._tried(freed, own, np.isin(np.arange(len(freed.space)), held))
-            family = ("lognormal", (value, 1)) if value > 0 else ("normal", (value, -value or 1))
             sign = ", which is of the other sign" * (value * guess.value < 0)
             yield Cause(
                 fit,
                 f"The data need {guess.subject} near {value:g}{sign}, but it is fixed at "
-                f"{guess.value:g}. Estimate it, with the line: {guess.subject} ~ {Prior(*family)}",
+                f"{guess.value:g}. Estimate it, {self._estimating(guess, value)}",
             )
+
+    def _estimating(self, guess: Guess, value: float) -> str:
+        original = self.problem.original
+        if original.priors or not guess.is_start:
+            family = ("lognormal", (value, 1)) if value > 0 else ("normal", (value, -value or 1))
+            return f"with the line: {guess.subject} ~ {Prior(*family)}"
+        # A first prior would fix all the other guesses.
+        taken = {*original.states, *original.expressions, *original.parameters}
+        name = name_text(unused_name(f"{guess.name}_0", taken))
+        return f"by writing in its place: {guess.subject} = {name}; {name} = {value:g}"
 
     def _parted(self) -> Iterator[Cause]:
         model, runs = self.problem.model, self.problem.data.runs
@@ -120,7 +130,8 @@ class Inquiry:
                 # Each further value gains about a half by chance.
                 fit = RoughFit(self._with(line), []).summit_height() - count
                 yield Cause(
-                    fit, f"The curves differ by {label} in another way. Try the line: {line}"
+                    fit,
+                    f"The curves differ more by {label} than is allowed. Try the line: {line}",
                 )
 
     def _with(self, lines: str) -> Problem:
@@ -129,7 +140,7 @@ class Inquiry:
     def _tried(self, problem: Problem, columns: list[int], held: ArrayLike) -> tuple[float, float]:
         """The best log-likelihood when some columns may take any value, and that value."""
         rough = RoughFit(problem, [np.array(columns)], held)
-        best = rough.search(rough.start, self._rng)
+        best = rough.search(rough.start, self._rng).best()
         best = best.best(rough.reversed(best, np.array(columns)))
         fit = np.nan_to_num(problem.log_likelihood(best.values)[0], neginf=-1e300)
         return float(fit), rounded(best.values[0, columns[0]], 2)

@@ -13,6 +13,7 @@ from hortega.model.noise import FAMILIES
 FALSE_ALARMS = 0.05  # among all the checks of a fit
 REPLICATES, CELLS = 4000, 2**22
 FEWEST_LINKS = 6
+FEWEST_FOR_BEND, MOST_BENT = 7, 24  # rows of a run, and runs
 Statistic = Callable[[Floats], Floats]
 
 
@@ -77,6 +78,9 @@ def _statistics(
         bins = max(3, round(np.sqrt(len(rows) / (run.max() + 1))))
         meaning = "the curve has the wrong shape, too high at some times and too low at others"
         yield "shape", meaning, _between(crossed(run, times * bins // (times.max() + 1)).codes)
+        sizes = np.bincount(run)
+        if np.median(sizes) >= FEWEST_FOR_BEND and len(sizes) <= MOST_BENT:
+            yield "bend", meaning, _along_cubics(run, times / times.max())
     if len(later := np.flatnonzero(runs.previous[rows] >= 0)) >= FEWEST_LINKS:
         earlier = np.searchsorted(rows, runs.previous[rows[later]])
         meaning = "neighbouring values of a series miss the curve on the same side"
@@ -85,6 +89,18 @@ def _statistics(
         if 1 < len((groups := crossed(factor.codes[rows])).levels) < len(rows):
             meaning = f"the values differ by {label} more than the model allows"
             yield label, meaning, _between(groups.codes)
+
+
+def _along_cubics(runs: Integers, times: Floats) -> Statistic:
+    """The share of the sum of squares that a cubic in each run explains. Few rows can show that."""
+    own = [np.flatnonzero(runs == run) for run in range(runs.max() + 1)]
+    bases = [np.linalg.qr(np.vander(times[rows], min(4, len(set(times[rows])))))[0] for rows in own]
+
+    def share(z: Floats) -> Floats:
+        parts = (((z[:, rows] @ basis) ** 2).sum(1) for rows, basis in zip(own, bases, strict=True))
+        return np.asarray(sum(parts) / (z * z).sum(1))
+
+    return share
 
 
 def _between(groups: Integers) -> Statistic:

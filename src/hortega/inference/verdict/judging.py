@@ -50,7 +50,9 @@ def judge(problem: Problem, values: Floats, rng: np.random.Generator) -> Judgeme
     meaning = "the curve misses the data for long stretches"
     failed += [Check(name, "shape", 0.0, False, meaning) for name, x in shares.items() if x.wanders]
     if failed:
-        faults = "; ".join(f"for {x.variable}, {x.meaning}" for x in failed[:MOST_FAULTS])
+        faults = "; ".join(
+            [*{f"for {x.variable}, {x.meaning}": None for x in failed}][:MOST_FAULTS]
+        )
         # Under noise that is fixed too low, the slightest change gains a lot.
         excess = float((residuals**2 - 1).sum(axis=1).mean()) / 2
         advice = likely_cause(problem, centre, excess / 2) or _advice(problem, failed)
@@ -75,13 +77,14 @@ def _advice(problem: Problem, failed: Sequence[Check]) -> str:
     """For a misfit that no one value is to blame for."""
     model, labels = problem.original, problem.data.runs.labels
     kinds = {check.check: name_text(check.variable) for check in reversed(failed)}
+    shaped = kinds.get("shape") or kinds.get("bend")
     is_written = failed[0].variable in model.observations
     if label := next((kind for kind in kinds if kind in labels), None):
         return f"Let more differ between them, with lines such as: k varies by {name_text(label)}"
-    if is_written and "shape" not in kinds:
+    if is_written and not shaped:
         name = name_text(failed[0].variable)
         return f"Remove the line 'observe {name} ~ ...', so that the noise is found from the data."
     if kinds.keys() <= set(OF_NOISE):
         return "Look for wrong values in the plot of `check`, or write an observe line."
-    name = kinds.get("shape") or name_text(failed[0].variable)
+    name = shaped or name_text(failed[0].variable)
     return f"The equations behind {name} probably lack a process. `check` plots where they miss."

@@ -21,12 +21,14 @@ class Evidence:
     Attributes:
         corrected: A value and a prior for each guess that is far off.
         totals: The variables that are running totals of counts.
+        cohorts: For those that are the survivors of one group, its size and the value of it all.
         same_units: Those that are means of the same animals at every time.
         series_spreads: By parameter, how far those animals together may be from typical.
     """
 
     corrected: Mapping[Guess, tuple[float, Prior]] = field(default_factory=dict)
     totals: frozenset[str] = frozenset()
+    cohorts: Mapping[str, tuple[int, float]] = field(default_factory=dict)
     same_units: frozenset[str] = frozenset()
     series_spreads: Mapping[str, float] = field(default_factory=dict)
 
@@ -49,6 +51,7 @@ def complete(
         design: Whether to read the units, the start and what was typed from a row off the table.
     """
     runs, written = data.runs, list[str]()
+    labels = {effect.label for effect in model.random_effects}
 
     def add(lines: Iterable[str]) -> None:
         nonlocal model
@@ -71,8 +74,16 @@ def complete(
     data = nested(data, model.said("within"))
     noise = DefaultNoise(model, data.runs, groups)
     for variable, rows in data.runs.variable.items():
-        if variable not in kept:
+        if variable in evidence.cohorts:
+            noise.write_survivors(variable, *evidence.cohorts[variable])
+        elif variable not in kept:
             totals, same_units = variable in evidence.totals, variable in evidence.same_units
             noise.write(variable, rows, totals=totals, same_units=same_units)
-    add([*scale_priors(model, runs), *effect_priors(model, data.runs, correlate), *noise.lines])
+    add(
+        [
+            *scale_priors(model, runs),
+            *effect_priors(model, data.runs, correlate, labels),
+            *noise.lines,
+        ]
+    )
     return Completion(model, tuple(written), guesses, data)

@@ -1,6 +1,7 @@
 """How the units of an experiment are taken to differ, and the priors of all random effects."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -26,6 +27,8 @@ BESIDE_FACTOR, WITHOUT_FACTOR, INNER_SERIES = 0.5**0.5, 1.5, 0.5
 MOST_VARYING = 8
 SERIES_DOUBT = 0.25  # the sd of the log of a spread that was worked out from reported sds
 FEWEST_FOR_CORRELATION = 10  # groups
+# Among more assumed effects some spreads can vanish instead, and correlations make ridges of them.
+MOST_ASSUMED_CORRELATED = 2
 
 
 class Grouping(NamedTuple):
@@ -99,11 +102,12 @@ def varying_parameters(model: Model) -> list[str]:
     return [name for name in model.parameters if name in (estimated & mentioned) - of_noise]
 
 
-def effect_priors(model: Model, runs: Runs, correlate: bool) -> list[str]:
-    """The priors that the model's random effects lack."""
+def effect_priors(model: Model, runs: Runs, correlate: bool, written: Collection[str]) -> list[str]:
+    """The priors that the model's random effects lack. The user wrote those of some labels."""
     lines = [line for effect in model.random_effects for line in _spread_priors(model, effect)]
-    for label in dict.fromkeys(effect.label for effect in model.random_effects):
-        lines += _correlations(model, label, len(runs.factor(label).levels) * correlate)
+    for label, count in Counter(effect.label for effect in model.random_effects).items():
+        is_open = correlate and (label in written or count <= MOST_ASSUMED_CORRELATED)
+        lines += _correlations(model, label, len(runs.factor(label).levels) * is_open)
     return list(dict.fromkeys(lines))
 
 

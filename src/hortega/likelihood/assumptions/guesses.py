@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hortega.data.ranges import range_of
 from hortega.data.runs import EXACT, Runs
 from hortega.model.algebra import constant
 from hortega.model.functions import symbol
@@ -49,15 +50,19 @@ def guesses_in(model: Model, runs: Runs, *, starts: bool) -> tuple[Guess, ...]:
     return tuple(found)
 
 
-def fixed_values(model: Model, original: Model) -> tuple[Guess, ...]:
-    """The numbers of a user's own that shape a completed model's curves, and are not estimated."""
+def fixed_values(model: Model, original: Model, *, zeros: bool = False) -> tuple[Guess, ...]:
+    """The numbers of a user's own that shape a completed model's curves, and are not estimated.
+
+    Args:
+        zeros: Whether a start of zero counts.
+    """
     own = [part.parameters.keys() | part.starts.keys() for part in model.conditions.values()]
     felt = (model.predictive_parameters & original.parameters.keys()) - model.priors.keys()
     found = [Guess(name, None, x) for name, x in model.parameters.items() if name in felt]
     found += [
         Guess(state, None, float(start), is_start=True)
         for state, start in model.starts.items()
-        if start.is_number and float(start) and not model.steady_start
+        if start.is_number and (zeros or float(start)) and not model.steady_start
     ]
     return tuple(x for x in found if math.isfinite(x.value) and not any(x.name in y for y in own))
 
@@ -98,6 +103,7 @@ def _starts(
             same = np.isclose(runs.values[own], value, rtol=1e-3, atol=0)
             # Whoever writes the priors and the noise too means a round number as it stands.
             is_meant = seen[state] in model.observations and value == float(f"{value:.2g}")
-            is_scaled = same.all() and (len(own) > 1 or (runs.sd[own] == 0).any())
+            is_whole = value == range_of(runs, seen[state])[1]
+            is_scaled = same.all() and (len(own) > 1 or (runs.sd[own] == 0).any() or is_whole)
             if not is_scaled and (is_open or (same.any() and not is_meant)):
                 yield Guess(state, condition, value, is_start=True)

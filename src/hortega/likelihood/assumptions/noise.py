@@ -98,6 +98,11 @@ class DefaultNoise:
         options += self._of_series(rows, same_units)
         self.lines.append(f"observe {name} ~ {family}({', '.join([centre, scale, *options])})")
 
+    def write_survivors(self, variable: str, cohort: int, whole: float) -> None:
+        """The noise of what is left of one group."""
+        name = name_text(variable)
+        self.lines.append(f"observe {name} ~ survivors({name}, {cohort}, whole={whole:.15g})")
+
     def _of_series(self, rows: Integers, same_units: bool) -> Iterator[str]:
         runs = self.runs
         if same_units:

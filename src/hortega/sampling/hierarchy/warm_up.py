@@ -184,7 +184,9 @@ class HierarchicalWarmUp(WarmUp):
         state, trail, self._step, acceptance = self._scheduler.run(work, [self._state()], 0.0)[0]
         if self._step < tuning.SHORTEST_STEP and not self._is_rough:
             # No step is short enough where the likelihood jumps, as when a dose passes a row.
-            self._is_rough, self._step = True, tuning.FIRST_STEP
+            # Where it cannot, one stuck chain has dragged the step down.
+            self._is_rough = self.density.may_jump
+            self._step = tuning.FIRST_STEP if self._is_rough else tuning.SHORTEST_STEP
         shared = self.density.shared
         self.here, recent = state.values, trail[:shared]
         trail = trail.reshape(len(trail), -1)
