@@ -19,7 +19,7 @@ from hortega.likelihood.problem import Problem
 FEWEST_LINKS = 4
 MOST_SERIES, LARGEST_COHORT = 100, 200
 # The usual noise has more to fit with, and is overconfident where it is wrong. Totals are not.
-NEARLY_POISSON, TOTALS_LEEWAY, SURVIVORS_LEEWAY = 2.0, 3.0, 1.5
+NEARLY_POISSON, TOTALS_LEEWAY = 2.0, 3.0
 # The shares of a standard error that may be measurement noise, and how that may grow with the mean.
 NOISE_SHARES, NOISE_POWERS = (0.1, 0.17, 0.28, 0.45, 0.7), (0.0, 0.5, 1.0)
 SLACKS = 1.0, 1.3  # of the standard errors of fresh animals, for a curve that is a little off
@@ -61,7 +61,7 @@ def are_survivors(variables: Collection[str], as_such: Problem, as_usual: Proble
     if any(as_usual.data.units.get(name) for name in variables):
         return False
     such, usual = (RoughFit(x.pooled(), []).summit_height() for x in (as_such, as_usual))
-    return usual - such < SURVIVORS_LEEWAY
+    return usual - such < TOTALS_LEEWAY
 
 
 def are_totals(variables: list[str], as_totals: Problem, as_usual: Problem) -> bool:
