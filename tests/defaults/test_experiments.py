@@ -178,3 +178,11 @@ def test_one_set_of_each_design_of_the_study(half):
     pooled = defaults.summary(rows).loc["All"]
     # Seven sets, in each of which all the intervals may miss together.
     assert pooled["held"] > 0.7 and pooled["width"] < 1.8 and pooled["ok"] > 0.7
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_guesses_whose_errors_make_up_for_each_other_are_corrected(series, seed):
+    times = np.tile(np.linspace(0, 70, 8), 3)
+    values = (800 - 710 * np.exp(-0.05 * times)) * np.random.default_rng(seed).lognormal(0, 0.1, 24)
+    model = ht.parse_model("x' = r*(K - x); r = 6e-7; K = 9e8; x(0) = 7e7")
+    assert piloted(model, series(times, values)).summit["K"] == pytest.approx(800, rel=0.3)

@@ -6,12 +6,11 @@ from itertools import combinations
 import numpy as np
 
 from hortega.core.arrays import Floats, Integers, rounded
-from hortega.inference.pilot.rough import RoughFit, is_decisive
+from hortega.inference.pilot.rough import FAR, RoughFit, is_decisive
 from hortega.likelihood.assumptions.guesses import Guess
 from hortega.likelihood.problem import Problem
-from hortega.model.priors import WIDE_RELATIVE_SD, WIDE_SD_OF_LOG, Prior, wide_prior
+from hortega.model.priors import WIDE_RELATIVE_SD, Prior, wide_prior
 
-FAR = 1.5 * WIDE_SD_OF_LOG  # from here on, the usual prior would pull the fit noticeably
 MOST_SEARCHED = 24  # guesses. More are only taken downhill.
 MOST_REVERSED = 3
 AS_GOOD = 1.0  # in log-likelihood

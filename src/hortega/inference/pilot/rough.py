@@ -14,6 +14,7 @@ from hortega.model.priors import WIDE_SD_OF_LOG
 RTOL, MOST_STEPS = 1e-4, 2000
 # A guess is trusted as far as its usual prior goes, but one in four may be off by many decades.
 WIDTHS, SHARES = np.array([WIDE_SD_OF_LOG, 10.0]), np.array([0.75, 0.25])
+FAR = 1.5 * WIDE_SD_OF_LOG  # from here on, the usual prior would pull the fit noticeably
 ROUNDS, GAIN = 40, 0.02
 DRAWS, CLIMBED, GENERATIONS = 768, 12, 3
 # How a size is drawn: by the guess, in another unit of time, from the data's scales, or blindly.
@@ -110,16 +111,14 @@ class RoughFit:
         """Fits from draws of the loose sizes, and then from changes to a few of the best one's."""
         found = [best := self.descend(start[None])]
         for generation in range(GENERATIONS):
-            draws = self._drawn(best.values[0] if generation else start, rng)
-            # With one level of noise for all, the draws are ranked by their curves.
-            draws[:, self.space.of_noise] = start[self.space.of_noise]
-            strains = _strain(self.distances(draws)[:, self.is_loose])[0].sum(axis=1)
-            order = np.argsort(strains - self.problem.log_likelihood(draws), kind="stable")
-            chosen = order[np.unique(np.geomspace(1, DRAWS // 3, CLIMBED).astype(int)) - 1]
-            found.append(self.descend(draws[chosen]))
+            found.append(self._climbed(self._drawn(best.values[0] if generation else start, rng)))
             before, best = best, best.best(found[-1])
             if not before.costs[0] - best.costs[0] > 1:
                 break
+        if np.abs(self.distances(best.values[0])[self.is_loose]).max(initial=0) > FAR:
+            # Where one guess is far off, the others may be too, and make up for each other.
+            found.append(self._climbed(self._drawn(start, rng, afresh=True), trust=0.0))
+            best = best.best(found[-1])
         # A value that is too large or too small to matter has no slope to lead it back.
         here = best.values[0]
         starts = [x for own in self.loose for x in self._where_felt(here, own, here[own])]
@@ -134,6 +133,16 @@ class RoughFit:
         starts = [x for own in idle for x in self._where_felt(here, own, -self.sizes[own])]
         return self.descend(np.array(starts)).best() if starts else best
 
+    def _climbed(self, draws: Floats, trust: float = 1.0) -> Fits:
+        """Descents from some of the better draws, ranked with so much trust in the guesses."""
+        # With one level of noise for all, the draws are ranked by their curves.
+        draws[:, self.space.of_noise] = self.start[self.space.of_noise]
+        strains = _strain(self.distances(draws)[:, self.is_loose])[0].sum(axis=1)
+        order = np.argsort(trust * strains - self.problem.log_likelihood(draws), kind="stable")
+        return self.descend(
+            draws[order[np.unique(np.geomspace(1, DRAWS // 3, CLIMBED).astype(int)) - 1]]
+        )
+
     def _where_felt(self, here: Floats, columns: Integers, sizes: Floats) -> Floats:
         """The best multiple of some sizes, and the last ones on either side that do little harm."""
         tried = np.tile(here, (len(MULTIPLES), 1))
@@ -142,8 +151,8 @@ class RoughFit:
         harmless = np.flatnonzero(fits >= fits.max() - 2)
         return np.asarray(tried[np.unique([fits.argmax(), harmless[0], harmless[-1]])])
 
-    def _drawn(self, here: Floats, rng: np.random.Generator) -> Floats:
-        """Values with from one to all of the loose sizes drawn afresh."""
+    def _drawn(self, here: Floats, rng: np.random.Generator, *, afresh: bool = False) -> Floats:
+        """Values with some loose sizes drawn anew or, if `afresh`, all by the data's scales."""
         runs, model = self.problem.data.runs, self.problem.model
         times = np.unique([model.start_time, *runs.times[np.isfinite(runs.times)]])
         step, span = np.log(
@@ -159,7 +168,7 @@ class RoughFit:
         logs = np.log([abs(x) for x in amounts if 0 < abs(x) < np.inf] or [1.0])
         draws, unit = np.tile(here, (DRAWS, 1)), rng.normal(0, 3, DRAWS)
         places = rng.random((len(self.loose), DRAWS)).argsort(axis=0)
-        counts = np.rint(len(self.loose) ** rng.random(DRAWS))
+        counts = np.rint(len(self.loose) ** (1 if afresh else rng.random(DRAWS)))
         for columns, redrawn in zip(self.loose, places < counts, strict=True):
             guess, noise = np.log(self.sizes[columns[0]]), rng.standard_normal(DRAWS)
             scaled = rng.choice([-1, 0, 1], DRAWS, p=[0.5, 0.4, 0.1]) * rng.uniform(
@@ -167,7 +176,9 @@ class RoughFit:
             )
             scaled += rng.choice([-1, 0, 1], DRAWS, p=[0.2, 0.45, 0.35]) * rng.choice(logs, DRAWS)
             ways = guess + noise / 2, guess + unit, scaled + noise / 2, guess + BLIND * noise / 2
-            sizes = np.exp(np.choose(rng.choice(len(ODDS), DRAWS, p=ODDS), ways))
+            sizes = np.exp(
+                ways[2] if afresh else np.choose(rng.choice(len(ODDS), DRAWS, p=ODDS), ways)
+            )
             if self.space.nominal[columns[0]] <= 0:
                 sizes *= rng.choice([-1, 1], DRAWS)
             draws[np.ix_(redrawn, columns)] = sizes[redrawn, None]
