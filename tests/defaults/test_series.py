@@ -152,8 +152,10 @@ def test_a_survival_curve_tells_as_much_as_its_deaths(fitted, header, whole):
     assert np.allclose(left, np.rint(left)) and left.min() >= 0 and left.max() <= 30
 
 
-def test_large_counts_that_fall_are_no_survivors(series):
+@pytest.mark.parametrize("name", ["cells", "alive"])
+def test_large_counts_that_fall_are_no_survivors(name):
     times = np.arange(8.0)
     cells = np.rint(1e5 * np.exp(-0.5 * times) * np.random.default_rng(0).lognormal(0, 0.1, 8))
-    problem = piloted(ht.parse_model("x' = -k*x; x(0) = 1e5; k = 1"), series(times, cells))
-    assert problem.model.observations["x"].family == "boxcox"
+    model = ht.parse_model(f"{name}' = -k*{name}; {name}(0) = 1e5; k = 1")
+    problem = piloted(model, {"time": times, name: cells})
+    assert problem.model.observations[name].family == "boxcox"

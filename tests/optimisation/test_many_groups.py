@@ -9,7 +9,7 @@ from scipy import optimize, stats
 
 import hortega as ht
 from hortega.inference.descent import descend
-from hortega.inference.optimisation import surface_of
+from hortega.inference.multistart import surface_of
 from hortega.likelihood.preparation import prepare
 
 TIMES = np.array([0.5, 1, 2, 3, 4])

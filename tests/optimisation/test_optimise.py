@@ -168,3 +168,23 @@ def test_correlated_effects_have_the_analytic_maximum_likelihood():
     np.testing.assert_allclose([best.values[name] for name in names], expected, atol=0.02)
     table = ht.identify(model, data, profiles=False, posterior=False, seed=1).table
     assert table.loc[names, "structural"].all()
+
+
+@pytest.mark.filterwarnings("ignore::hortega.HortegaWarning")
+def test_hops_come_far_nearer_than_blind_starts_to_the_best_of_a_million_optima():
+    logs, names = np.linspace(-11, 11, 10), [f"a{i}" for i in range(10)]
+    text = "\n".join(
+        f"{a} ~ loguniform(1e-6, 1e6); observe y{a} ~ normal(log({a})/10, 0.2)\n"
+        f"observe z{a} ~ normal(sin(log({a})), 0.1)"
+        for a in names
+    )
+    variables = [kind + name for kind in "yz" for name in names]
+    data = pd.DataFrame({"time": 0, "variable": variables, "value": [*logs / 10, *np.sin(logs)]})
+    best = -10 * np.log(2 * np.pi * 0.2 * 0.1)
+    blind, hopping = (
+        np.array(
+            [best - optimise(text, data, starts=starts, seed=x).log_likelihood for x in range(4)]
+        )
+        for starts in (127, 128)
+    )
+    assert hopping.min() > -1e-6 and hopping.mean() < 0.6 * blind.mean()

@@ -11,7 +11,7 @@ from hortega.core.arrays import Booleans, Floats, Integers
 from hortega.core.least_squares import LADDER
 from hortega.data.runs import crossed
 from hortega.inference.descent import Ends, descend
-from hortega.inference.optimisation import explore
+from hortega.inference.multistart import explore
 from hortega.inference.surface import Surface
 from hortega.likelihood.densities import LOG_LIKELIHOOD, SCORES, WIDTH
 from hortega.likelihood.evaluation import ROWS, Query

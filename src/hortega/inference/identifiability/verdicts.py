@@ -19,7 +19,7 @@ from hortega.inference.descent import descend
 from hortega.inference.fit import Fit
 from hortega.inference.identifiability.profiles import Branch, trace_profiles
 from hortega.inference.identifiability.structure import NullSpace, find_structure
-from hortega.inference.optimisation import AGREEMENT, doubts, search, surface_of
+from hortega.inference.multistart import AGREEMENT, doubts, search, surface_of
 from hortega.inference.pilot.piloting import piloted
 from hortega.inference.surface import MOST_TIED, Surface
 from hortega.likelihood.problem import Problem

@@ -1,7 +1,7 @@
 """Telling from a rough fit how the values of a series depend on each other."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Mapping
 from itertools import product
 
 import numpy as np
@@ -20,6 +20,7 @@ FEWEST_LINKS = 4
 MOST_SERIES, LARGEST_COHORT = 100, 200
 # The usual noise has more to fit with, and is overconfident where it is wrong. Totals are not.
 NEARLY_POISSON, TOTALS_LEEWAY = 2.0, 3.0
+OVERDISPERSED = 1.0  # in log-likelihood, for each row
 # The shares of a standard error that may be measurement noise, and how that may grow with the mean.
 NOISE_SHARES, NOISE_POWERS = (0.1, 0.17, 0.28, 0.45, 0.7), (0.0, 0.5, 1.0)
 SLACKS = 1.0, 1.3  # of the standard errors of fresh animals, for a curve that is a little off
@@ -38,10 +39,8 @@ def dwindling(problem: Problem) -> dict[str, tuple[int, float]]:
     """For each that may be the survivors of one group: its size, and the value of all of it."""
     found, given = dict[str, tuple[int, float]](), problem.given.runs
     for name, y in _one_way(problem, -1).items():
-        most, whole = (
-            float(given.values[dict(given.variable.items())[name]].max()),
-            range_of(given, name)[1],
-        )
+        most = float(given.values[dict(given.variable.items())[name]].max())
+        whole = range_of(given, name)[1]
         if _SURVIVAL.search(name) and (most in (1, 100) or whole < np.inf):
             whole = whole if whole < np.inf else most
             # The fewest animals that can give these shares, as they were rounded.
@@ -54,14 +53,20 @@ def dwindling(problem: Problem) -> dict[str, tuple[int, float]]:
     return found
 
 
-def are_survivors(variables: Collection[str], as_such: Problem, as_usual: Problem) -> bool:
-    """By their headers or, if they have no unit, by as good a fit."""
-    if all(map(_SURVIVAL.search, variables)):
-        return True
-    if any(as_usual.data.units.get(name) for name in variables):
+def are_survivors(
+    cohorts: Mapping[str, tuple[int, float]], as_such: Problem, as_usual: Problem
+) -> bool:
+    """By their headers, unless they scatter far too much. Or by no unit and as good a fit."""
+    such = RoughFit(as_such.pooled(), []).summit_height()
+    if all(map(_SURVIVAL.search, cohorts)):
+        # The entropy of the widest binomial distribution.
+        entropy = np.log(np.pi * np.e * max(size for size, _ in cohorts.values()) / 2) / 2
+        is_alone = len(cohorts) == len(as_such.data.variables)
+        if not is_alone or -such < len(as_such.data) * (entropy + OVERDISPERSED):
+            return True
+    if any(as_usual.data.units.get(name) for name in cohorts):
         return False
-    such, usual = (RoughFit(x.pooled(), []).summit_height() for x in (as_such, as_usual))
-    return usual - such < TOTALS_LEEWAY
+    return RoughFit(as_usual.pooled(), []).summit_height() - such < TOTALS_LEEWAY
 
 
 def are_totals(variables: list[str], as_totals: Problem, as_usual: Problem) -> bool:
