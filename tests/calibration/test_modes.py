@@ -69,7 +69,7 @@ def test_answers_that_are_cut_short_have_not_converged_even_when_saved(table, tm
     text = "x = abs(m); m ~ normal(1, 10); m varies by g; observe x ~ normal(x, 0.2)"
     data = table(0, 10 + 0.5 * NOISE[:8], g=list("abcdefgh"))
     with pytest.warns(ht.HortegaWarning, match="not converged"):
-        fit = ht.calibrate(ht.parse_model(text), data, effort=0.002, seed=1)
+        fit = ht.calibrate(ht.parse_model(text), data, effort=3e-4, seed=1)
     fit.save(tmp_path / "fit.nc")
     assert repr(ht.load(tmp_path / "fit.nc")) == repr(fit)
 
