@@ -118,7 +118,7 @@ def sindy_de(data: ht.Observations, seed: int) -> ht.Fit:
     # Where a quadratic term survives, the posterior can be hopeless: say so early.
     shared = (f"{name} is shared" for name in indices.most_sensitive(3))  # as in the paper
     model = with_top_three(model, indices).with_lines("\n".join(shared))
-    return ht.calibrate(model, data, ess=1000, effort=0.25, seed=seed, workers=1)
+    return ht.calibrate(model, data, ess=1000, effort=0.05, seed=seed, workers=1)
 
 
 def proxy(data: ht.Observations, seed: int, noise: float = PROXY_NOISE) -> ht.Observations:
