@@ -60,7 +60,7 @@ def are_survivors(
     such = RoughFit(as_such.pooled(), []).summit_height()
     if all(map(_SURVIVAL.search, cohorts)):
         # The entropy of the widest binomial distribution.
-        entropy = np.log(np.pi * np.e * max(size for size, _ in cohorts.values()) / 2) / 2
+        entropy = (1 + np.log(np.pi * max(size for size, _ in cohorts.values()) / 2)) / 2
         is_alone = len(cohorts) == len(as_such.data.variables)
         if not is_alone or -such < len(as_such.data) * (entropy + OVERDISPERSED):
             return True
