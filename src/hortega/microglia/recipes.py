@@ -115,9 +115,9 @@ def sindy_de(data: ht.Observations, seed: int) -> ht.Fit:
     degrees = {variable: min(degree, days - 2) for variable, degree in SLOPE_DEGREES.items()}
     model = sindy(data, degree=2 if days >= 6 else 1, polynomial_degree=degrees).model
     indices = ht.sobol(model, until=data.table["time"].max(), samples=2048, seed=seed, workers=1)
-    # Where a quadratic term survives, the posterior can be hopeless: say so early.
     shared = (f"{name} is shared" for name in indices.most_sensitive(3))  # as in the paper
     model = with_top_three(model, indices).with_lines("\n".join(shared))
+    # Where a quadratic term survives, the posterior can be hopeless: say so early.
     return ht.calibrate(model, data, ess=1000, effort=0.05, seed=seed, workers=1)
 
 

@@ -85,8 +85,8 @@ class Interpolate(Function):
     """
 
 
-# With sums, products, powers and the classes above, these are all that a model may contain.
 JUMPING_FUNCTIONS = (Where, Less, LessEqual, Equal, Floor)
+# With sums, products, powers and the classes above, these are all that a model may contain.
 SMOOTH_FUNCTIONS = (
     sympy.exp,
     sympy.log,

@@ -29,9 +29,13 @@ class Fits(NamedTuple):
     values: Floats
     costs: Floats
 
+    @classmethod
+    def joined(cls, parts: Sequence[Fits]) -> Fits:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
     def best(self, *others: Fits) -> Fits:
         """The best of these and of others."""
-        values, costs = map(np.concatenate, zip(self, *others, strict=True))
+        values, costs = Fits.joined([self, *others])
         first = np.argsort(costs, kind="stable")[:1]
         return Fits(values[first], costs[first])
 
@@ -123,7 +127,7 @@ class RoughFit:
         here = best.values[0]
         starts = [x for own in self.loose for x in self._where_felt(here, own, here[own])]
         found += [self.descend(np.array(starts))] if starts else []
-        return Fits(*map(np.concatenate, zip(*found, strict=True)))
+        return Fits.joined(found)
 
     def reversed(self, best: Fits, columns: Integers) -> Fits:
         """The best fit with the other sign in any one of the columns that fit best at zero."""

@@ -50,9 +50,8 @@ def judge(problem: Problem, values: Floats, rng: np.random.Generator) -> Judgeme
     meaning = "the curve misses the data for long stretches"
     failed += [Check(name, "shape", 0.0, False, meaning) for name, x in shares.items() if x.wanders]
     if failed:
-        faults = "; ".join(
-            [*{f"for {x.variable}, {x.meaning}": None for x in failed}][:MOST_FAULTS]
-        )
+        distinct = dict.fromkeys(f"for {x.variable}, {x.meaning}" for x in failed)
+        faults = "; ".join(list(distinct)[:MOST_FAULTS])
         # Under noise that is fixed too low, the slightest change gains a lot.
         excess = float((residuals**2 - 1).sum(axis=1).mean()) / 2
         advice = likely_cause(problem, centre, excess / 2) or _advice(problem, failed)
